@@ -1,0 +1,4 @@
+from sparse4d_ros.cli.main import main
+
+if __name__ == "__main__":
+    main()

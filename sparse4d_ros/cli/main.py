@@ -1,0 +1,26 @@
+"""The entry point. Commands import their work when they run, so that `--help` is quick."""
+
+import logging
+import sys
+
+from typer import Typer
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.progress import console
+
+app = Typer(
+    help="3D detection and tracking from surround cameras, with Sparse4D.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("sparse4d_ros").setLevel(logging.INFO)
+    try:
+        app()
+    except (InputError, OSError) as error:
+        console.print(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,19 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Model = Annotated[
+    str | None,
+    Option(help="A model's name or file. Default: the checkpoint's own, else sparse4dv3_r50."),
+]
+Checkpoint = Annotated[Path | None, Option(help="Weights. Default: the model's released ones.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, Option(help="auto, fp32, bf16, fp16 or int8.")]
+Rig = Annotated[str | None, Option(help="A rig's name or file.")]
+Sweeps = Annotated[bool, Option("--sweeps", help="Every exposure, not only the keyframes.")]
+Version = Annotated[str | None, Option(help="A dataroot's folder of tables, such as v1.0-mini.")]
+Split = Annotated[str | None, Option(help="A nuScenes split, such as val, or 'all'.")]
+Scenes = Annotated[list[str] | None, Option("--scene", help="Only this scene. May be repeated.")]

@@ -1,0 +1,15 @@
+"""The error that users can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, message or setting is unusable. The text names it and says why."""
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the nearest valid one."""
+    nearest = get_close_matches(name, list(valid), n=1, cutoff=0.0)
+    hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"unknown {kind} '{name}'{hint}")

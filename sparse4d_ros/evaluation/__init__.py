@@ -1,0 +1,1 @@
+"""Scores, by nuscenes-devkit's own code."""

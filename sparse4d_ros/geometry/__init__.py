@@ -1,0 +1,1 @@
+"""Poses, cameras, boxes, and the data types that everything shares."""

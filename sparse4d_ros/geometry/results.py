@@ -1,0 +1,60 @@
+"""What comes out of the model. Boxes are in the vehicle's base frame, at the frame's stamp."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparse4d_ros.geometry.boxes import Boxes
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import Floats, Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Detections(Boxes):
+    """The network's boxes, best score first."""
+
+    scores: Floats  # (N,): class probability x centerness
+    probabilities: Floats  # (N,): class probability alone
+    heading_confidences: Floats  # (N,): probability that the heading is within 90 degrees
+
+
+class TrackState(IntEnum):
+    TENTATIVE = 0
+    CONFIRMED = 1
+    COASTING = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks(Boxes):
+    """Objects followed over time."""
+
+    scores: Floats  # (N,)
+    heading_confidences: Floats  # (N,)
+    position_covariances: Floats  # (N, 3, 3), m^2
+    velocity_covariances: Floats  # (N, 3, 3), (m/s)^2
+    yaw_variances: Floats  # (N,), rad^2
+    states: NDArray[np.int64]  # (N,), TrackState values
+    ages_s: Floats  # (N,)
+    unseen_s: Floats  # (N,): time since a detection last matched
+
+    def transformed(self, new_from_old: Pose) -> "Tracks":
+        rotation = new_from_old[:3, :3]
+        return replace(
+            super().transformed(new_from_old),
+            position_covariances=rotation @ self.position_covariances @ rotation.T,
+            velocity_covariances=rotation @ self.velocity_covariances @ rotation.T,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    frame: Frame
+    detections: Detections
+    tracks: Tracks
+    cameras: tuple[str, ...]  # those that the model saw
+    left_out: dict[str, str]  # the rig's other cameras, each with the reason
+    restart: str | None  # why the memory was cleared before this frame, if it was
+    warming_up: bool  # the network had no memory to read
+    stage_ms: dict[str, float]

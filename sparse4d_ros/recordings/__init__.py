@@ -1,0 +1,1 @@
+"""Readers of nuScenes dataroots and bags, and writers of results."""

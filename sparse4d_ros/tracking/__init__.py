@@ -1,0 +1,1 @@
+"""Track life cycle and smoothing."""

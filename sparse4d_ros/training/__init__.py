@@ -1,0 +1,1 @@
+"""The Sparse4D v3 training recipe."""

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def nuscenes():
+    """The folder of real nuScenes samples, which cannot be shipped."""
+    default = Path(__file__).parents[2] / "shared" / "nuscenes"
+    folder = Path(os.environ.get("SPARSE4D_TEST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no nuScenes samples: set SPARSE4D_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def seeded_checkpoint(tmp_path_factory):
+    """A file laid out like the authors' sparse4dv3_r50.pth, holding the parity weights."""
+    from parity.weights import save_checkpoint
+
+    return save_checkpoint("sparse4dv3_r50", tmp_path_factory.mktemp("weights") / "seeded.pth")
