@@ -24,3 +24,11 @@ def seeded_checkpoint(tmp_path_factory):
     from parity.weights import save_checkpoint
 
     return save_checkpoint("sparse4dv3_r50", tmp_path_factory.mktemp("weights") / "seeded.pth")
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    """The demo model's architecture with seeded random weights: quick, and blind."""
+    from parity.weights import save_random
+
+    return save_random("demo", tmp_path_factory.mktemp("weights") / "tiny.safetensors")

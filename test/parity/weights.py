@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import torch
-
 from parity import seeded
+
+from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.network.spec import load_spec
+from sparse4d_ros.network.tensor_files import write_tensors
 
 FOLDER = Path(__file__).parent
 
@@ -20,4 +23,19 @@ def seeded_tensors(model, salt=""):
 
 def save_checkpoint(model, path):
     torch.save({"state_dict": seeded_tensors(model)}, path)
+    return path
+
+
+def save_random(model, path):
+    """Any model in our own format, with torch's default weights and scattered anchors."""
+    torch.manual_seed(0)
+    network = Sparse4D(load_spec(model))
+    tensors = network.state_dict()
+    anchors = tensors["decoder.anchors"]
+    anchors.copy_(torch.from_numpy(seeded.tensor("bank.anchor", tuple(anchors.shape))))
+    anchors[:, :2] *= network.spec.range_m / 55
+    for layer in network.decoder.layers:
+        layer.refinement.scale.data.fill_(0.1)
+        layer.classifier[-1].bias.data.fill_(-2.5)
+    write_tensors(path, tensors, network.spec)
     return path

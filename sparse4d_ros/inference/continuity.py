@@ -1,0 +1,30 @@
+"""Whether a frame carries on from the one before."""
+
+import numpy as np
+
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import invert
+
+MAX_GAP_S = 2.0
+# No road vehicle moves further than this; the allowances cover a noisy localisation.
+MAX_SPEED_M_S, STEP_ALLOWANCE_M = 70.0, 2.0
+MAX_TURN_RAD_S, TURN_ALLOWANCE_RAD = 2.0, 0.2
+
+
+def break_between(previous: Frame, frame: Frame) -> str | None:
+    """Why the memory of `previous` must not be used for `frame`, if there is a reason."""
+    gap_s = (frame.stamp_ns - previous.stamp_ns) * 1e-9
+    step = invert(previous.fixed_from_base) @ frame.fixed_from_base
+    distance_m = np.linalg.norm(step[:3, 3])
+    turn_rad = np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1))
+    if gap_s <= 0:
+        return f"time went back by {abs(gap_s):.2f} s"
+    if frame.sequence != previous.sequence:
+        return "a new sequence began"
+    if gap_s > MAX_GAP_S:
+        return f"no frame came for {gap_s:.1f} s"
+    if distance_m > STEP_ALLOWANCE_M + MAX_SPEED_M_S * gap_s:
+        return f"the ego pose jumped by {distance_m:.1f} m in {gap_s:.2f} s"
+    if turn_rad > TURN_ALLOWANCE_RAD + MAX_TURN_RAD_S * gap_s:
+        return f"the ego pose turned by {np.degrees(turn_rad):.0f} degrees in {gap_s:.2f} s"
+    return None

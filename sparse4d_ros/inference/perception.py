@@ -1,0 +1,125 @@
+"""The streaming entry point: a Frame goes in, detections and tracks come out."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.results import Detections, Result
+from sparse4d_ros.inference.bank import InstanceBank, motion_of
+from sparse4d_ros.inference.continuity import break_between
+from sparse4d_ros.inference.engine import build_engine
+from sparse4d_ros.inference.hardware import choose_device, choose_precision
+from sparse4d_ros.inference.inputs import InputMaker, Inputs
+from sparse4d_ros.inference.step import to_detections
+from sparse4d_ros.network.loading import load_network
+from sparse4d_ros.tracking.manager import TrackManager
+from sparse4d_ros.tracking.settings import TrackSettings
+
+
+class Perception:
+    """Sparse4D with its memory and its tracks. One instance follows one vehicle.
+
+    `model` is a name or a model file, and `checkpoint` replaces its own weights. `instances` and
+    `layers` trade accuracy for time. `calibration` holds typical frames, for int8 precision.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        checkpoint: str | Path | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+        score_threshold: float = 0.1,
+        tracking: TrackSettings | None = None,
+        instances: int | None = None,
+        layers: int | None = None,
+        calibration: Iterable[Frame] | None = None,
+    ) -> None:
+        self.device = choose_device(device)
+        self.precision = choose_precision(precision, self.device)
+        network = load_network(model, checkpoint)
+        self.spec = network.spec
+        self.score_threshold = score_threshold
+        self.min_cameras = 1
+        self.network_detections: Detections | None = None  # the last step's, under the bank's IDs
+
+        self._inputs = InputMaker(self.spec.input, self.device)
+        self._engine = build_engine(network, self.device, self.precision, [])
+        self._bank = InstanceBank()
+        self._tracker = TrackManager(self.spec.classes, tracking or TrackSettings())
+        self._previous: Frame | None = None
+        self._restart: str | None = None
+        self._next_id = 0
+
+    @torch.inference_mode()
+    def warm_up(self, camera_count: int) -> None:
+        """Compile and allocate everything, so that the first frame is as quick as the rest."""
+        shape = (1, camera_count, self.spec.input.height, self.spec.input.width, 3)
+        images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+        inputs = Inputs(images, torch.zeros(1, camera_count, 3, 4), torch.ones(1, camera_count))
+        arguments = *inputs, *motion_of(np.eye(4), 0.5), torch.tensor(0)
+        _, _, *memory = self._engine(*arguments)
+        self._engine(*arguments, *memory)
+
+    def reset(self, reason: str = "asked to") -> None:
+        """Start afresh. IDs carry on from where they were, so none is used twice."""
+        self._bank.clear()
+        self._tracker.reset()
+        self._previous, self._restart = None, reason
+
+    @torch.inference_mode()
+    def step(self, frame: Frame) -> Result:
+        started = perf_counter()
+        self._check_poses(frame)
+        inputs, left_out = self._inputs.make(frame)
+        cameras = tuple(image.name for image in frame.images if image.name not in left_out)
+        if len(cameras) < max(self.min_cameras, 1):
+            reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
+            raise InputError(f"only {len(cameras)} cameras are usable ({reasons})")
+        if self._previous and (reason := break_between(self._previous, frame)):
+            self.reset(reason)
+        prepared = perf_counter()
+
+        self.network_detections = self._detect(frame, inputs)
+        detected = perf_counter()
+
+        detections, tracks = self._tracker.update(self.network_detections, frame)
+        warming_up, restart = self._previous is None, self._restart
+        self._previous, self._restart = frame, None
+        times_ms = 1e3 * np.diff([started, prepared, detected, perf_counter()])
+        return Result(
+            frame=frame,
+            detections=detections[detections.scores >= self.score_threshold],
+            tracks=tracks,
+            cameras=cameras,
+            left_out=left_out,
+            restart=restart,
+            warming_up=warming_up,
+            stage_ms=dict(zip(("images", "network", "tracking"), times_ms.tolist(), strict=True)),
+        )
+
+    def _detect(self, frame: Frame, inputs: Inputs) -> Detections:
+        motion, memory = self._bank.recall(frame)
+        boxes, ids, *kept = self._engine(*inputs, *motion, torch.tensor(self._next_id), *memory)
+        self._next_id += self.spec.decoder.instances
+        detections = to_detections(boxes[0].cpu().numpy(), ids[0].cpu().numpy(), self.spec.classes)
+        self._require_finite(
+            "the network's output", detections.corners, detections.velocities, detections.scores
+        )
+        self._bank.store(frame, tuple(kept))
+        return detections.transformed(frame.base_from_model)
+
+    def _check_poses(self, frame: Frame) -> None:
+        poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]
+        self._require_finite("a pose", frame.map_from_fixed, frame.fixed_from_model, *poses)
+
+    def _require_finite(self, what: str, *arrays: np.ndarray) -> None:
+        if not all(np.isfinite(array).all() for array in arrays):
+            reason = f"{what} is not finite"
+            self.reset(reason)
+            raise InputError(f"{reason}, so the frame was dropped and the memory cleared")

@@ -1,0 +1,71 @@
+"""One frame as a pure function of tensors: what a CUDA graph captures and ONNX exports."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from sparse4d_ros.geometry.poses import yaw_rotations
+from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.network.aggregation import Cameras
+from sparse4d_ros.network.anchors import COS, LOG_SIZE, POSITION, SIN, VELOCITY, Motion
+from sparse4d_ros.network.memory import Memory, pick
+from sparse4d_ros.network.model import Sparse4D
+
+
+class Step(nn.Module):
+    def __init__(self, network: Sparse4D) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(
+        self, images: Tensor, projections: Tensor, working: Tensor, *rest: Tensor
+    ) -> tuple[Tensor, ...]:
+        return self.decode(self.network.encode(images, projections, working), *rest)
+
+    def decode(
+        self,
+        cameras: Cameras,
+        current_from_previous: Tensor,
+        gap_s: Tensor,
+        first_id: Tensor,
+        *memory: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """Returns boxes (B, outputs, 15), their IDs, and the parts of the next Memory.
+
+        A box is an anchor, then score, class probability, heading confidence and class index.
+        """
+        predictions, ids, kept = self.network.decode(
+            cameras,
+            Memory(*memory) if memory else None,
+            Motion(current_from_previous, gap_s),
+            first_id,
+        )
+        _, anchors, logits, quality = predictions[-1]
+        probabilities, labels = logits.sigmoid().max(-1)
+        centerness, yawness = quality.sigmoid().unbind(-1)
+        columns = [probabilities * centerness, probabilities, yawness, labels.float()]
+        boxes = torch.cat([anchors, torch.stack(columns, dim=-1)], dim=-1)
+        best = probabilities.topk(self.network.spec.decoder.outputs).indices
+        return pick(boxes, best), pick(ids, best), *kept
+
+
+def to_detections(
+    boxes: NDArray[np.float32], ids: NDArray[np.int64], classes: tuple[str, ...]
+) -> Detections:
+    """One frame of Step's boxes, best score first, still in the model frame."""
+    order = np.argsort(-boxes[:, -4], kind="stable")
+    rows = boxes[order].astype(np.float64)
+    scores, probabilities, heading_confidences, labels = rows[:, -4:].T
+    return Detections(
+        centers=rows[:, POSITION],
+        sizes=np.exp(rows[:, LOG_SIZE]),
+        rotations=yaw_rotations(np.arctan2(rows[:, SIN], rows[:, COS])),
+        velocities=rows[:, VELOCITY],
+        labels=labels.astype(np.int64),
+        ids=ids[order],
+        classes=classes,
+        scores=scores,
+        probabilities=probabilities,
+        heading_confidences=heading_confidences,
+    )

@@ -1,0 +1,105 @@
+"""How a camera's image becomes the network's input: scaled, undistorted and cropped.
+
+Pixel coordinates here start at the image's corner, as the authors' projections do.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sparse4d_ros.geometry.cameras import Intrinsics, Rgb
+from sparse4d_ros.geometry.poses import Floats, Pose
+from sparse4d_ros.network.spec import InputSpec
+
+BICUBIC_REACH_PX = 2
+
+
+@dataclass(frozen=True)
+class View:
+    """The window at (`left`, `top`) of the source once it is scaled. Outside it is black."""
+
+    source: Intrinsics
+    scaled: tuple[int, int]  # width, height
+    left: int
+    top: int
+    width: int
+    height: int
+
+    @cached_property
+    def intrinsics(self) -> Intrinsics:
+        source = self.source
+        x, y = self.scaled[0] / source.width, self.scaled[1] / source.height
+        center = source.cx * x - self.left, source.cy * y - self.top
+        return Intrinsics(self.width, self.height, source.fx * x, source.fy * y, *center)
+
+    def projection(self, camera_from_model: Pose) -> Floats:
+        """(3, 4), from the model frame to input pixels."""
+        return self.intrinsics.matrix @ camera_from_model[:3]
+
+    def apply(self, rgb: Rgb) -> Rgb:
+        return self.resample(rgb, torch.device("cpu")).contiguous().numpy()
+
+    def resample(self, rgb: Rgb, device: torch.device) -> Tensor:
+        """`apply`, with the work done and the result left on `device`."""
+        width, height = self.scaled
+        if any(self.source.distortion):
+            scaled = _resize(rgb, height, width, device).float()
+            window = F.grid_sample(scaled, _ray_grid(self, device), align_corners=False)
+            return window[0].permute(1, 2, 0).round().byte()
+        # Rows above the window are dropped first, as many as keep the pixel grids in step.
+        periods = math.gcd(height, self.source.height)
+        dropped = min(max(self.top - BICUBIC_REACH_PX, 0) * periods // height, periods - 1)
+        dropped_rows = dropped * height // periods
+        rgb = rgb[dropped * self.source.height // periods :]
+        scaled = _resize(rgb, height - dropped_rows, width, device)[0].permute(1, 2, 0)
+        right, bottom = self.left + self.width - width, self.top + self.height - height
+        return F.pad(scaled, (0, 0, -self.left, right, dropped_rows - self.top, bottom))
+
+
+def fit_view(source: Intrinsics, base_from_camera: Pose, spec: InputSpec, zoom: float = 1) -> View:
+    """The authors' bottom-centre crop, unless that is far from what the model was trained on."""
+    scale = max(spec.height / source.height, spec.width / source.width)
+    scale = zoom * float(np.clip(scale, *(focal / source.fy for focal in spec.focal_px)))
+    width, height = max(round(source.width * scale), 1), max(round(source.height * scale), 1)
+
+    _, up_y, up_z = base_from_camera[2, :3]
+    top = height - spec.height
+    if up_y < -0.5:  # the camera is upright enough to have a horizon to go by
+        horizon = scale * (source.cy - source.fy * up_z / up_y)
+        if not spec.horizon_row[0] <= horizon - top <= spec.horizon_row[1]:
+            top = round(horizon - sum(spec.horizon_row) / 2)
+            # A steeply tilted camera would lose its picture to the horizon.
+            top = int(np.clip(top, -spec.height // 2, max(height - spec.height // 2, 0)))
+    return View(source, (width, height), (width - spec.width) // 2, top, spec.width, spec.height)
+
+
+def _resize(rgb: Rgb, height: int, width: int, device: torch.device) -> Tensor:
+    """To (1, 3, height, width), by Pillow's antialiased bicubic, as in the authors' training."""
+    image = torch.from_numpy(np.require(rgb, requirements="CW"))
+    if device.type == "cuda":
+        image = image.pin_memory().to(device, non_blocking=True).float()
+    image = F.interpolate(
+        image[None].permute(0, 3, 1, 2), (height, width), mode="bicubic", antialias=True
+    )
+    return image.round_().clamp_(0, 255).byte() if image.is_floating_point() else image
+
+
+@lru_cache(maxsize=64)
+def _ray_grid(view: View, device: torch.device) -> Tensor:
+    """Where each pixel of the view lies in the distorted source, as `grid_sample` wants it."""
+    source, target = view.source, view.intrinsics.matrix
+    target[:2, 2] -= 0.5
+    fisheye = source.distortion_model == "equidistant"
+    undistort = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+    size = view.width, view.height
+    x, y = undistort(
+        source.matrix, np.array(source.distortion), np.eye(3), target, size, cv2.CV_32F
+    )
+    grid = 2 * np.stack([x / source.width, y / source.height], axis=-1) - 1
+    return torch.from_numpy(grid)[None].to(device)

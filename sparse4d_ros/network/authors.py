@@ -1,0 +1,78 @@
+"""The names that tensors have in the authors' checkpoints, and ours for them."""
+
+import re
+
+import torch
+from torch import Tensor
+
+from sparse4d_ros.network.spec import ModelSpec
+
+_UNUSED = "head.instance_bank.anchor_handler.fix_scale"
+
+# Applied in turn, to the start of a name or of one of its parts.
+_RENAMES = [
+    (r"img_backbone\.conv1", "encoder.backbone.stem.0.conv"),
+    (r"img_backbone\.bn1", "encoder.backbone.stem.0.norm"),
+    *((rf"img_backbone\.layer{i + 1}", f"encoder.backbone.stages.{i}") for i in range(4)),
+    *(
+        (f"{theirs}{number}", f"{unit}.{ours}")
+        for number, unit in enumerate(("reduce", "spatial", "expand"), start=1)
+        for theirs, ours in (("conv", "conv"), ("bn", "norm"))
+    ),
+    (r"downsample\.0", "shortcut.conv"),
+    (r"downsample\.1", "shortcut.norm"),
+    (r"img_neck\.lateral_convs", "encoder.laterals"),
+    (r"img_neck\.fpn_convs", "encoder.outputs"),
+    (r"depth_branch\.depth_layers", "depth.convs"),
+    (r"head\.instance_bank\.anchor", "decoder.anchors"),
+    (r"head\.instance_bank\.instance_feature", "decoder.features"),
+    (r"head\.anchor_encoder", "decoder.embedding"),
+    (r"head\.fc_before", "decoder.widen"),
+    (r"head\.fc_after", "decoder.narrow"),
+    ("pos_fc", "position"),
+    ("size_fc", "size"),
+    ("yaw_fc", "yaw"),
+    ("vel_fc", "velocity"),
+    (r"attn\.out_proj", "output"),
+    (r"kps_generator\.fix_scale", "fixed_offsets"),
+    (r"kps_generator\.learnable_fc", "learned_offsets"),
+    ("camera_encoder", "camera_embedding"),
+    ("weights_fc", "weights"),
+    ("output_proj", "output"),
+    ("pre_norm", "norm"),
+    (r"feed_forward\.layers\.0\.0", "feed_forward.hidden"),
+    (r"feed_forward\.layers\.1", "feed_forward.output"),
+    ("identity_fc", "shortcut"),
+    (r"refinement\.layers\.11\.scale", "refinement.scale"),
+    (r"refinement\.layers", "refinement.mlp"),
+    (r"refinement\.cls_layers", "classifier"),
+    (r"refinement\.quality_layers", "quality"),
+]
+
+
+def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
+    """The same tensors under our names. A name that is not known stays as it is."""
+    # Their decoder is one flat list of steps.
+    looking = ["aggregation", "feed_forward", "norm", "refinement"]
+    attending = ["temporal_attention", "self_attention", "attention_norm"]
+    steps = [
+        f"decoder.layers.{index}.{step}"
+        for index in range(spec.decoder.layers)
+        for step in (attending + looking if index else looking)
+    ]
+    renames = [(rf"head\.layers\.{index}", step) for index, step in enumerate(steps)] + _RENAMES
+    patterns = [(re.compile(rf"\b{theirs}\b"), ours) for theirs, ours in renames]
+
+    renamed = {}
+    for name, tensor in tensors.items():
+        if name == _UNUSED:
+            continue
+        for pattern, ours in patterns:
+            name = pattern.sub(ours, name)
+        owner, packed, leaf = name.partition(".attn.in_proj_")
+        if packed and tensor.dim():
+            parts = zip(("query", "key", "value"), torch.tensor_split(tensor, 3), strict=True)
+            renamed |= {f"{owner}.{role}.{leaf}": part for role, part in parts}
+        else:
+            renamed[name] = tensor
+    return renamed

@@ -1,0 +1,128 @@
+"""The decoder: instances look at the images, the memory and each other, layer by layer."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sparse4d_ros.network.aggregation import Aggregation, Cameras, Sampler, sample
+from sparse4d_ros.network.anchors import ANCHOR_SIZE
+from sparse4d_ros.network.layers import AnchorEmbedding, Attention, FeedForward, Mlp, Refinement
+from sparse4d_ros.network.memory import Instances, Memory, merge
+from sparse4d_ros.network.spec import DecoderSpec
+
+
+class Denoising(NamedTuple):
+    """Training's extra instances. They follow the learned ones and must never inform them."""
+
+    instances: Instances
+    carried: Instances | None  # from the previous frame; they replace the first after layer one
+    allowed: Tensor  # (B, 1, N + extra, N + extra): who may attend to whom
+
+
+class DecoderLayer(nn.Module):
+    """The first layer has no attention: its instances have seen nothing worth sharing yet."""
+
+    def __init__(
+        self,
+        spec: DecoderSpec,
+        classes: int,
+        levels: int,
+        attention: list[Attention],
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        if attention:
+            self.temporal_attention, self.self_attention = attention
+            self.attention_norm = nn.LayerNorm(spec.width)
+        self.aggregation = Aggregation(spec, levels)
+        self.feed_forward = FeedForward(spec.width, dropout)
+        self.norm = nn.LayerNorm(spec.width)
+        self.refinement = Refinement(spec.width)
+        self.classifier = Mlp(spec.width, spec.width, depth=1, blocks=2, outputs=classes)
+        self.quality = Mlp(spec.width, spec.width, depth=1, blocks=2, outputs=2)
+
+    def attend(
+        self, features: Tensor, embedding: Tensor, memory: Memory | None, allowed: Tensor | None
+    ) -> Tensor:
+        queries = torch.cat([features, embedding], dim=-1)
+        if memory is None:
+            features = self.temporal_attention(queries, queries, None, allowed)
+        else:
+            keys = torch.cat([memory.features, embedding[:, : memory.features.shape[1]]], dim=-1)
+            features = self.temporal_attention(queries, keys, memory.features, None)
+        queries = torch.cat([features, embedding], dim=-1)
+        return self.attention_norm(self.self_attention(queries, queries, features, allowed))
+
+
+class Prediction(NamedTuple):
+    """The instances after one layer."""
+
+    features: Tensor  # (B, N, D)
+    anchors: Tensor  # (B, N, 11)
+    logits: Tensor  # (B, N, classes)
+    quality: Tensor  # (B, N, 2): logits of centerness and yawness
+
+
+class Decoder(nn.Module):
+    def __init__(self, spec: DecoderSpec, classes: int, levels: int, dropout: float) -> None:
+        super().__init__()
+        self.features = nn.Parameter(torch.zeros(spec.instances, spec.width), requires_grad=False)
+        self.anchors = nn.Parameter(torch.zeros(spec.instances, ANCHOR_SIZE))
+        self.embedding = AnchorEmbedding(spec)
+        self.widen = nn.Linear(spec.width, 2 * spec.width, bias=False)
+        self.narrow = nn.Linear(2 * spec.width, spec.width, bias=False)
+        self.layers = nn.ModuleList()
+        for index in range(spec.layers):
+            attention = [
+                Attention(spec, self.widen, self.narrow, dropout) for _ in range(2 if index else 0)
+            ]
+            self.layers.append(DecoderLayer(spec, classes, levels, attention, dropout))
+        self.sampler: Sampler = sample
+
+    def forward(
+        self,
+        cameras: Cameras,
+        memory: Memory | None,
+        gap_s: Tensor,
+        denoising: Denoising | None = None,
+    ) -> list[Prediction]:
+        """`memory` is already in this frame. Returns every layer when training, else the ends."""
+        features = self.features.expand(len(gap_s), -1, -1)
+        anchors = self.anchors.expand(len(gap_s), -1, -1)
+        allowed = None
+        if denoising is not None:
+            features, anchors = _join(Instances(features, anchors), denoising.instances)
+            allowed = denoising.allowed
+
+        predictions: list[Prediction] = []
+        layer: DecoderLayer
+        for index, layer in enumerate(self.layers):  # type: ignore[assignment]
+            if index == 1 and memory is not None:
+                features, anchors = self._recall(predictions[0], memory, denoising)
+            embedding = self.embedding(anchors)
+            if index > 0:
+                features = layer.attend(features, embedding, memory, allowed)
+            gathered = layer.aggregation(features, embedding, anchors, cameras, self.sampler)
+            features = layer.norm(layer.feed_forward(gathered))
+            placed = features + embedding
+            anchors = layer.refinement(placed, anchors, gap_s)
+            if self.training or index in (0, len(self.layers) - 1):
+                scores = layer.classifier(features), layer.quality(placed)
+                predictions.append(Prediction(features, anchors, *scores))
+        return predictions
+
+    def _recall(self, first: Prediction, memory: Memory, denoising: Denoising | None) -> Instances:
+        learned = len(self.anchors)
+        fresh = Instances(first.features[:, :learned], first.anchors[:, :learned])
+        merged = merge(memory, fresh, first.logits[:, :learned])
+        if denoising is None:
+            return merged
+        if denoising.carried is not None:
+            merged = _join(merged, denoising.carried)
+        taken = merged.anchors.shape[1]
+        return _join(merged, Instances(first.features[:, taken:], first.anchors[:, taken:]))
+
+
+def _join(first: Instances, second: Instances) -> Instances:
+    return Instances(*(torch.cat(pair, dim=1) for pair in zip(first, second, strict=True)))

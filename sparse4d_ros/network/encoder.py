@@ -1,0 +1,61 @@
+"""From images to a feature pyramid."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sparse4d_ros.network.backbones import BACKBONES, ConvUnit
+from sparse4d_ros.network.spec import ModelSpec
+
+RGB_MEAN = (123.675, 116.28, 103.53)
+RGB_STD = (58.395, 57.12, 57.375)
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        width = spec.decoder.width
+        self.backbone = BACKBONES[spec.backbone.kind](spec)
+        self.laterals = nn.ModuleList(
+            ConvUnit(channels, width, 1, relu=False, norm=False)
+            for channels in self.backbone.channels
+        )
+        self.outputs = nn.ModuleList(
+            ConvUnit(width, width, 3, relu=False, norm=False) for _ in self.laterals
+        )
+        self.register_buffer("mean", torch.tensor(RGB_MEAN).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(RGB_STD).view(3, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """(images, 3, H, W), RGB from 0 to 255, to one (images, width, h, w) map per level."""
+        maps = self.backbone((images - self.mean) / self.std)
+        levels: list[Tensor] = []
+        coarser = None
+        for index in reversed(range(len(maps))):
+            if coarser is not None:
+                coarser = F.interpolate(coarser, size=maps[index].shape[-2:], mode="nearest")
+            coarser = self.laterals[index](maps[index], coarser)
+            levels.insert(0, self.outputs[index](coarser))
+        return levels
+
+
+class DenseDepth(nn.Module):
+    """Depth at each pixel of the finest levels. It only serves as a training signal."""
+
+    LEVELS = 3
+    REFERENCE_FOCAL_PX = 100.0
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(width, 1, 1) for _ in range(self.LEVELS))
+
+    def forward(self, levels: list[Tensor], focal_px: Tensor) -> list[Tensor]:
+        """`focal_px` is (images,). Returns metres, one (images, h, w) map per level."""
+        scale = focal_px.view(-1, 1, 1) / self.REFERENCE_FOCAL_PX
+        return [
+            conv(level.float())[:, 0].exp() * scale
+            for conv, level in zip(self.convs, levels, strict=False)
+        ]

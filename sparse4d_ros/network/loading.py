@@ -1,0 +1,45 @@
+"""From a model's name and a checkpoint to a network, with every tensor accounted for."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.network import authors
+from sparse4d_ros.network.download import own_weights
+from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.network.spec import DEFAULT_MODEL, ModelSpec, load_spec
+from sparse4d_ros.network.tensor_files import read_tensors
+
+
+def load_network(model: str | Path | None, checkpoint: str | Path | None) -> Sparse4D:
+    """Our checkpoints describe their own model. The authors' need `model`, or take the default."""
+    path = Path(checkpoint).expanduser() if checkpoint else own_weights(model or DEFAULT_MODEL)
+    tensors, spec = read_tensors(path)
+    if spec is None:
+        spec = load_spec(model or DEFAULT_MODEL)
+        tensors = authors.rename(tensors, spec)
+    elif model and (asked := load_spec(model).name) != spec.name:
+        raise InputError(f"{path} holds model {spec.name}, not {asked}: leave the model out")
+    network = Sparse4D(spec)
+    _check_fit(tensors, network.state_dict(), path, spec)
+    network.load_state_dict(tensors)
+    return network.eval()
+
+
+def _check_fit(
+    found: dict[str, Tensor], wanted: dict[str, Tensor], path: Path, spec: ModelSpec
+) -> None:
+    shared = wanted.keys() & found.keys()
+    faults = {
+        "missing": wanted.keys() - shared,
+        "unexpected": found.keys() - shared,
+        "of another shape": {name for name in shared if found[name].shape != wanted[name].shape},
+    }
+    if not any(faults.values()):
+        faults = {"not finite": {name for name in shared if not found[name].isfinite().all()}}
+    listed = [
+        f"{len(names)} {fault}, such as {min(names)}" for fault, names in faults.items() if names
+    ]
+    if listed:
+        raise InputError(f"the tensors in {path} do not fit model {spec.name}: {'; '.join(listed)}")

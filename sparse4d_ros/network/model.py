@@ -1,0 +1,50 @@
+"""Sparse4D (Lin et al., arXiv 2311.11722). Training, inference and export all run this one."""
+
+import torch
+from torch import Tensor, nn
+
+from sparse4d_ros.network.aggregation import Cameras
+from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, Motion
+from sparse4d_ros.network.decoder import Decoder, Denoising, Prediction
+from sparse4d_ros.network.encoder import DenseDepth, Encoder
+from sparse4d_ros.network.memory import Instances, Memory, age, remember
+from sparse4d_ros.network.spec import ModelSpec
+
+
+class Sparse4D(nn.Module):
+    def __init__(self, spec: ModelSpec, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.spec = spec
+        self.encoder = Encoder(spec)
+        self.decoder = Decoder(spec.decoder, len(spec.classes), len(self.encoder.outputs), dropout)
+        self.depth = DenseDepth(spec.decoder.width)
+
+    def encode(self, images: Tensor, projections: Tensor, working: Tensor) -> Cameras:
+        """`images` is (B, C, H, W, 3), RGB from 0 to 255. See Cameras for the rest."""
+        levels = self.encoder(images.flatten(0, 1).permute(0, 3, 1, 2))
+        return Cameras(levels, projections, working, (images.shape[3], images.shape[2]))
+
+    def decode(
+        self,
+        cameras: Cameras,
+        memory: Memory | None,
+        motion: Motion,
+        first_id: Tensor,
+        denoising: Denoising | None = None,
+    ) -> tuple[list[Prediction], Tensor, Memory]:
+        """The layers' predictions, the last one's IDs (B, N), and the next memory.
+
+        Instances that were not remembered are numbered from `first_id`, by their slot.
+        """
+        spec = self.spec.decoder
+        slots = torch.arange(spec.instances, device=first_id.device)
+        ids = (first_id + slots).expand(len(motion.gap_s), -1)
+        if memory is not None:
+            memory = age(memory, motion, spec.exchange_sin_cos)
+            ids = torch.cat([memory.ids, ids[:, spec.remembered :]], dim=1)
+        # Dividing by a short gap would blow up the velocity corrections.
+        divisor_s = torch.where(motion.gap_s < SHORTEST_GAP_S, TRAINING_GAP_S, motion.gap_s)
+        predictions = self.decoder(cameras, memory, divisor_s, denoising)
+        features, anchors, logits, _ = (rows[:, : spec.instances] for rows in predictions[-1])
+        kept = remember(Instances(features, anchors), logits, ids, memory, spec.remembered)
+        return predictions, ids, kept

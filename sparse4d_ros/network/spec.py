@@ -1,0 +1,85 @@
+"""What a model file describes: sizes, classes, input, and where the weights are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.files import MODELS
+from sparse4d_ros.settings import build, read_yaml
+
+DEFAULT_MODEL = "sparse4dv3_r50"
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    height: int
+    width: int
+    focal_px: tuple[float, float]  # the span that training saw, in input pixels
+    horizon_row: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not all(0 < side <= 4096 and side % 32 == 0 for side in (self.height, self.width)):
+            raise InputError("height and width must be multiples of 32, up to 4096")
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    kind: Literal["resnet", "compact"]
+    blocks: tuple[int, ...] = ()  # per stage
+    channels: tuple[int, ...] = ()  # compact: the stem's, then each stage's
+    pretrained: str | None = None  # the timm weights that training starts from
+
+
+@dataclass(frozen=True)
+class DecoderSpec:
+    width: int = 256
+    layers: int = 6
+    groups: int = 8  # attention heads, and channel groups in aggregation
+    instances: int = 900
+    remembered: int = 600
+    outputs: int = 300
+    learned_keypoints: int = 6
+    position_scale_m: float = 1.0  # x and y are divided by this before they are embedded
+    # The released v3 weights were trained with a remembered anchor's sin and cos exchanged.
+    exchange_sin_cos: bool = False
+
+    def __post_init__(self) -> None:
+        if self.groups < 1 or self.width < 8 or self.width % 8 or self.width % self.groups:
+            raise InputError("width must be a multiple of 8 and of groups")
+        if not 0 < self.remembered < self.instances or not 0 < self.outputs <= self.instances:
+            raise InputError("remembered and outputs must lie between 1 and instances")
+        if not (2 <= self.layers <= 32 and self.width <= 2048 and self.instances <= 10_000):
+            raise InputError("the limits are 2 to 32 layers, a width of 2048 and 10000 instances")
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    classes: tuple[str, ...]
+    range_m: float  # how far the training boxes reach
+    input: InputSpec
+    backbone: BackboneSpec
+    decoder: DecoderSpec
+    weights: str | None = None  # a URL, or a file beside the model file
+    terms: str = ""  # shown whenever these weights are fetched or loaded by default
+
+    def __post_init__(self) -> None:
+        if not self.classes or len(set(self.classes)) < len(self.classes):
+            raise InputError("classes must name each class once")
+
+
+def find_model_file(model: str | Path) -> Path:
+    shipped = {file.stem: file for file in MODELS.glob("*.yaml")}
+    if model in shipped:
+        return shipped[str(model)]
+    path = Path(model).expanduser()
+    if not path.suffix and not path.is_file():
+        raise unknown_name("model", str(model), shipped)
+    return path
+
+
+def load_spec(model: str | Path) -> ModelSpec:
+    """Read a shipped model by name, or any model file."""
+    path = find_model_file(model)
+    return build(ModelSpec, read_yaml(path), str(path))

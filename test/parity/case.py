@@ -1,0 +1,41 @@
+"""Five frames that the authors' code computed in float64, and how to compare with them."""
+
+import numpy as np
+import torch
+from parity import seeded
+from parity.weights import FOLDER
+from scipy.spatial import cKDTree
+
+from sparse4d_ros.network.anchors import Motion
+from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
+
+
+def recorded(model="sparse4dv3_r50"):
+    return dict(np.load(FOLDER / f"{model}.npz"))
+
+
+def inputs(case):
+    """For each frame: images, projections, working cameras, and the motion since the last."""
+    for frame, stamp in enumerate(case["stamps"]):
+        images = seeded.images(frame).transpose(0, 2, 3, 1) * RGB_STD + RGB_MEAN
+        previous = max(frame - 1, 0)
+        pose = np.linalg.inv(case["poses"][frame]) @ case["poses"][previous]
+        gap = stamp - case["stamps"][previous] if frame else 0.5
+        arrays = images, case["projections"][frame][:, :3], np.ones(6), pose, gap
+        images, projections, working, *motion = (
+            torch.tensor(np.asarray(array)[None], dtype=torch.float32) for array in arrays
+        )
+        yield images, projections, working, Motion(*motion)
+
+
+def counterparts(ours, theirs):
+    """Our row for each of theirs: near-ties may swap slots."""
+    return cKDTree(ours).query(theirs)[1]
+
+
+def share_within(ours, theirs, tolerance=1e-3):
+    return (np.abs(ours - theirs).reshape(len(theirs), -1).max(axis=1) < tolerance).mean()
+
+
+def same_up_to_renaming(id_pairs):
+    return len(set(id_pairs)) == len(dict(id_pairs)) == len({b for _, b in id_pairs})
