@@ -1,0 +1,127 @@
+"""All that is known of each track, a row each, in the fixed frame."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.tracking.motion import MODES, STATE, Motion, error_axes
+from sparse4d_ros.tracking.settings import TrackSettings
+
+Table: TypeAlias = NDArray[np.void]
+
+# A shape is z, length, width, height and yaw, each with a scalar Kalman filter.
+Z, SIZE, YAW = 0, slice(1, 4), 4
+SHAPE_ERROR = np.array([0.2, 0.3, 0.15, 0.15, 0.2])
+SHAPE_DRIFT_PER_S = np.array([0.02, 0.01, 0.0025, 0.0025, 0.01])
+SHAPE_DRIFT_PER_M = np.array([0.02, 0.0, 0.0, 0.0, 0.03])  # slopes and bends
+VOTE_MEMORY_S = 2.0
+VOTE_LEAD = 1.2  # a class must lead by this factor to take over
+SCORE_MEMORY_S = 0.3
+CLEARLY_MOVING_M_S = 2.0
+
+
+def empty_table(rows: int, class_count: int) -> Table:
+    columns = [
+        ("id", "i8"),
+        ("network_id", "i8"),  # of the last box
+        ("age_s", "f8"),
+        ("unseen_s", "f8"),
+        ("overlap_s", "f8"),  # how long it has been inside an older track
+        ("confirmed", "i8"),
+        ("score", "f8"),
+        ("label", "i8"),
+        ("class_votes", "f8", (class_count,)),
+        ("heading_votes", "f8", (2,)),  # for the yaw, and for its opposite
+        ("shape", "f8", (5,)),
+        ("shape_variances", "f8", (5,)),
+        ("position", "f8", (2,)),
+        ("velocity", "f8", (2,)),
+        ("weights", "f8", (MODES,)),
+        ("means", "f8", (MODES, STATE)),
+        ("covariances", "f8", (MODES, STATE, STATE)),
+    ]
+    return np.zeros(rows, columns)
+
+
+def started(boxes: Detections, ego: Floats, settings: TrackSettings) -> Table:
+    tracks = empty_table(len(boxes), len(boxes.classes))
+    tracks["shape"], tracks["shape_variances"] = _shapes(boxes), 1e6
+    tracks["label"], tracks["score"] = boxes.labels, boxes.scores
+    _set_motion(tracks, Motion.unknown(boxes.centers[:, :2]))
+    correct(tracks, boxes, errors_of(tracks, ego, settings))
+    return tracks
+
+
+def predict(tracks: Table, dt_s: float) -> None:
+    _set_motion(tracks, motion_of(tracks).predicted(dt_s))
+    tracks["age_s"] += dt_s
+    tracks["unseen_s"] += dt_s
+    drift = SHAPE_DRIFT_PER_S + SHAPE_DRIFT_PER_M * _speeds(tracks)[:, None]
+    tracks["shape_variances"] += drift * dt_s
+
+
+def correct(tracks: Table, boxes: Detections, errors: Floats) -> None:
+    """Take in one box for each track."""
+    measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
+    _set_motion(tracks, motion_of(tracks).corrected(measured, errors))
+    _correct_shape(tracks, boxes)
+    _vote_on_class(tracks, boxes)
+    kept = np.exp(-tracks["unseen_s"] / SCORE_MEMORY_S)
+    tracks["score"] = kept * tracks["score"] + (1 - kept) * boxes.scores
+    tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
+
+
+def motion_of(tracks: Table) -> Motion:
+    return Motion(tracks["weights"], tracks["means"], tracks["covariances"])
+
+
+def errors_of(tracks: Table, ego: Floats, settings: TrackSettings) -> Floats:
+    return error_axes(tracks["position"] - ego, _speeds(tracks), tracks["age_s"], settings)
+
+
+def _set_motion(tracks: Table, motion: Motion) -> None:
+    tracks["weights"], tracks["means"] = motion.weights, motion.means
+    tracks["covariances"] = motion.covariances
+    mean = motion.mean
+    tracks["position"], tracks["velocity"] = mean[:, :2], mean[:, 2:4]
+
+
+def _speeds(tracks: Table) -> Floats:
+    return np.asarray(np.hypot(*tracks["velocity"].T))
+
+
+def _shapes(boxes: Detections) -> Floats:
+    return np.column_stack([boxes.centers[:, 2], boxes.sizes, boxes.yaws])
+
+
+def _correct_shape(tracks: Table, boxes: Detections) -> None:
+    """The yaw is filtered as an axis; which end is the front is decided by vote."""
+    shape, variances, votes = tracks["shape"], tracks["shape_variances"], tracks["heading_votes"]
+    residuals = _shapes(boxes) - shape
+    agrees = np.cos(residuals[:, YAW]) > 0
+    residuals[:, YAW] = (residuals[:, YAW] + np.pi / 2) % np.pi - np.pi / 2
+    gains = variances / (variances + SHAPE_ERROR**2)
+    shape += gains * residuals
+    variances *= 1 - gains
+
+    confidences = np.clip(boxes.heading_confidences, 0.55, 1.0)
+    support = np.where(agrees, confidences, 1 - confidences)
+    votes *= np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
+    votes += np.column_stack([support, 1 - support])
+    # Few things reverse fast.
+    forward_m_s = (tracks["velocity"] @ [1, 1j] * np.exp(-1j * shape[:, YAW])).real
+    votes += 0.5 * (np.outer(forward_m_s, [1, -1]) > CLEARLY_MOVING_M_S)
+    flipped = votes[:, 1] > VOTE_LEAD * votes[:, 0]
+    shape[flipped, YAW] += np.pi
+    votes[flipped] = votes[flipped, ::-1]
+
+
+def _vote_on_class(tracks: Table, boxes: Detections) -> None:
+    votes, rows = tracks["class_votes"], np.arange(len(tracks))
+    votes *= np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
+    votes[rows, boxes.labels] += boxes.probabilities
+    overtaken = votes[rows, boxes.labels] > VOTE_LEAD * votes[rows, tracks["label"]]
+    tracks["label"][overtaken] = boxes.labels[overtaken]
