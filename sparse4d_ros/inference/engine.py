@@ -1,15 +1,56 @@
 """The network, made fast for one device and precision."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.inference.step import Step
 from sparse4d_ros.network.model import Sparse4D
 
+Engine: TypeAlias = Callable[..., tuple[Tensor, ...]]  # called as a Step is
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
 
 def build_engine(
-    network: Sparse4D, device: torch.device, precision: str, samples: list[Tensor]
-) -> Callable[..., tuple[Tensor, ...]]:
+    network: Sparse4D, device: torch.device, precision: str, calibration: Tensor | None = None
+) -> Engine:
+    """This uses up `network`. int8 needs `calibration` images, (count, H, W, 3)."""
+    network.requires_grad_(False).to(device)
+    if device.type == "cuda":
+        from sparse4d_ros.inference.fast.cuda import Replayed, tune_for_cuda
+
+        tune_for_cuda(network, DTYPES[precision])
+        return Replayed(Step(network), device)
+
+    from sparse4d_ros.inference.fast.cpu import tune_for_cpu
+
+    floats = DTYPES.get(precision, torch.bfloat16 if has_bfloat16(device) else torch.float32)
+    tune_for_cpu(network, floats, None if calibration is None else calibration.permute(0, 3, 1, 2))
     return Step(network)
+
+
+def shrink(network: Sparse4D, instances: int | None, layers: int | None) -> None:
+    """Keep fewer instances after the first layer, or fewer layers, to suit a small computer."""
+    spec = network.spec.decoder
+    instances, layers = instances or spec.instances, layers or spec.layers
+    if not 10 <= instances <= spec.instances or not 2 <= layers <= spec.layers:
+        raise InputError(
+            f"model {network.spec.name} runs with 10 to {spec.instances} instances "
+            f"and 2 to {spec.layers} layers, not {instances} and {layers}"
+        )
+    smaller = replace(
+        spec,
+        instances=instances,
+        layers=layers,
+        remembered=max(spec.remembered * instances // spec.instances, 1),
+        outputs=min(spec.outputs, instances),
+    )
+    network.spec = replace(network.spec, decoder=smaller)
+    network.decoder.spec = smaller
+    network.decoder.layers = nn.ModuleList(list(network.decoder.layers)[:layers])

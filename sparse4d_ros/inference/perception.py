@@ -10,9 +10,10 @@ import torch
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.results import Detections, Result
-from sparse4d_ros.inference.bank import InstanceBank, motion_of
+from sparse4d_ros.inference.bank import NO_MOTION, InstanceBank
+from sparse4d_ros.inference.calibration import calibrated_engine
 from sparse4d_ros.inference.continuity import break_between
-from sparse4d_ros.inference.engine import build_engine
+from sparse4d_ros.inference.engine import build_engine, shrink
 from sparse4d_ros.inference.hardware import choose_device, choose_precision
 from sparse4d_ros.inference.inputs import InputMaker, Inputs
 from sparse4d_ros.inference.step import to_detections
@@ -43,13 +44,17 @@ class Perception:
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device)
         network = load_network(model, checkpoint)
+        shrink(network, instances, layers)
         self.spec = network.spec
         self.score_threshold = score_threshold
         self.min_cameras = 1
         self.network_detections: Detections | None = None  # the last step's, under the bank's IDs
 
         self._inputs = InputMaker(self.spec.input, self.device)
-        self._engine = build_engine(network, self.device, self.precision, [])
+        if self.precision == "int8":
+            self._engine = calibrated_engine(network, self._inputs, calibration or ())
+        else:
+            self._engine = build_engine(network, self.device, self.precision)
         self._bank = InstanceBank()
         self._tracker = TrackManager(self.spec.classes, tracking or TrackSettings())
         self._previous: Frame | None = None
@@ -62,7 +67,7 @@ class Perception:
         shape = (1, camera_count, self.spec.input.height, self.spec.input.width, 3)
         images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
         inputs = Inputs(images, torch.zeros(1, camera_count, 3, 4), torch.ones(1, camera_count))
-        arguments = *inputs, *motion_of(np.eye(4), 0.5), torch.tensor(0)
+        arguments = *inputs, *NO_MOTION, torch.tensor(0)
         _, _, *memory = self._engine(*arguments)
         self._engine(*arguments, *memory)
 
@@ -107,7 +112,7 @@ class Perception:
         motion, memory = self._bank.recall(frame)
         boxes, ids, *kept = self._engine(*inputs, *motion, torch.tensor(self._next_id), *memory)
         self._next_id += self.spec.decoder.instances
-        detections = to_detections(boxes[0].cpu().numpy(), ids[0].cpu().numpy(), self.spec.classes)
+        detections = to_detections(boxes, ids, self.spec.classes)
         self._require_finite(
             "the network's output", detections.corners, detections.velocities, detections.scores
         )

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sparse4d_ros.geometry.poses import yaw_rotations
@@ -50,12 +49,11 @@ class Step(nn.Module):
         return pick(boxes, best), pick(ids, best), *kept
 
 
-def to_detections(
-    boxes: NDArray[np.float32], ids: NDArray[np.int64], classes: tuple[str, ...]
-) -> Detections:
-    """One frame of Step's boxes, best score first, still in the model frame."""
-    order = np.argsort(-boxes[:, -4], kind="stable")
-    rows = boxes[order].astype(np.float64)
+def to_detections(boxes: Tensor, ids: Tensor, classes: tuple[str, ...]) -> Detections:
+    """Step's boxes for one frame, best score first, still in the model frame."""
+    rows = boxes[0].cpu().numpy().astype(np.float64)
+    order = np.argsort(-rows[:, -4], kind="stable")
+    rows = rows[order]
     scores, probabilities, heading_confidences, labels = rows[:, -4:].T
     return Detections(
         centers=rows[:, POSITION],
@@ -63,7 +61,7 @@ def to_detections(
         rotations=yaw_rotations(np.arctan2(rows[:, SIN], rows[:, COS])),
         velocities=rows[:, VELOCITY],
         labels=labels.astype(np.int64),
-        ids=ids[order],
+        ids=ids[0].cpu().numpy()[order],
         classes=classes,
         scores=scores,
         probabilities=probabilities,

@@ -85,7 +85,7 @@ class Aggregation(nn.Module):
         fixed = self.fixed_offsets.expand(*learned.shape[:2], -1, -1)
         points = place(anchors, torch.cat([fixed, learned], dim=2))
         gathered = sampler(cameras, points, *self.weigh(features + embedding, cameras))
-        return torch.cat([self.output(gathered), features], dim=-1)
+        return torch.cat([self.output(gathered.to(features.dtype)), features], dim=-1)
 
     def weigh(self, instances: Tensor, cameras: Cameras) -> tuple[Tensor, Tensor]:
         """The softmax of weights(instance + camera) over C, L and P, as two small factors.
@@ -93,10 +93,10 @@ class Aggregation(nn.Module):
         The logit is a sum of an instance's part and a camera's, so its exponential is a product.
         A camera without an image keeps its share, which leaves the others' weights as trained.
         """
-        embedding = self.camera_embedding(cameras.projections.flatten(2))
-        camera_logits = F.linear(embedding, self.weights.weight)  # (B, C, L * P * G)
-        log_shares = camera_logits.log_softmax(dim=1)
-        logits = self.weights(instances) + (camera_logits - log_shares)[:, :1]
+        embedding = self.camera_embedding(cameras.projections.flatten(2)).to(instances.dtype)
+        log_shares = self.weights(embedding).log_softmax(1, torch.float32)  # (B, C, L * P * G)
+        # Any one camera's logits, less its share, are those of all the cameras together.
+        logits = self.weights(instances + embedding[:, :1]) - log_shares[:, :1]
         point_weights = logits.unflatten(-1, (-1, self.shape[2])).softmax(dim=2)
         camera_weights = log_shares.exp() * cameras.working[..., None]
         return point_weights.unflatten(2, self.shape[:2]), camera_weights.unflatten(2, self.shape)

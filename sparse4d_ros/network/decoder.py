@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sparse4d_ros.network.aggregation import Aggregation, Cameras, Sampler, sample
 from sparse4d_ros.network.anchors import ANCHOR_SIZE
 from sparse4d_ros.network.layers import AnchorEmbedding, Attention, FeedForward, Mlp, Refinement
-from sparse4d_ros.network.memory import Instances, Memory, merge
+from sparse4d_ros.network.memory import Instances, Memory, join, merge
 from sparse4d_ros.network.spec import DecoderSpec
 
 
@@ -67,6 +67,7 @@ class Prediction(NamedTuple):
 class Decoder(nn.Module):
     def __init__(self, spec: DecoderSpec, classes: int, levels: int, dropout: float) -> None:
         super().__init__()
+        self.spec = spec
         self.features = nn.Parameter(torch.zeros(spec.instances, spec.width), requires_grad=False)
         self.anchors = nn.Parameter(torch.zeros(spec.instances, ANCHOR_SIZE))
         self.embedding = AnchorEmbedding(spec)
@@ -92,15 +93,15 @@ class Decoder(nn.Module):
         anchors = self.anchors.expand(len(gap_s), -1, -1)
         allowed = None
         if denoising is not None:
-            features, anchors = _join(Instances(features, anchors), denoising.instances)
+            features, anchors = join(Instances(features, anchors), denoising.instances)
             allowed = denoising.allowed
 
         predictions: list[Prediction] = []
         layer: DecoderLayer
         for index, layer in enumerate(self.layers):  # type: ignore[assignment]
-            if index == 1 and memory is not None:
+            if index == 1:
                 features, anchors = self._recall(predictions[0], memory, denoising)
-            embedding = self.embedding(anchors)
+            embedding = self.embedding(anchors).to(features.dtype)
             if index > 0:
                 features = layer.attend(features, embedding, memory, allowed)
             gathered = layer.aggregation(features, embedding, anchors, cameras, self.sampler)
@@ -108,21 +109,19 @@ class Decoder(nn.Module):
             placed = features + embedding
             anchors = layer.refinement(placed, anchors, gap_s)
             if self.training or index in (0, len(self.layers) - 1):
-                scores = layer.classifier(features), layer.quality(placed)
+                scores = layer.classifier(features).float(), layer.quality(placed).float()
                 predictions.append(Prediction(features, anchors, *scores))
         return predictions
 
-    def _recall(self, first: Prediction, memory: Memory, denoising: Denoising | None) -> Instances:
+    def _recall(
+        self, first: Prediction, memory: Memory | None, denoising: Denoising | None
+    ) -> Instances:
         learned = len(self.anchors)
         fresh = Instances(first.features[:, :learned], first.anchors[:, :learned])
-        merged = merge(memory, fresh, first.logits[:, :learned])
+        merged = merge(memory, fresh, first.logits[:, :learned], self.spec.instances)
         if denoising is None:
             return merged
         if denoising.carried is not None:
-            merged = _join(merged, denoising.carried)
+            merged = join(merged, denoising.carried)
         taken = merged.anchors.shape[1]
-        return _join(merged, Instances(first.features[:, taken:], first.anchors[:, taken:]))
-
-
-def _join(first: Instances, second: Instances) -> Instances:
-    return Instances(*(torch.cat(pair, dim=1) for pair in zip(first, second, strict=True)))
+        return join(merged, Instances(first.features[:, taken:], first.anchors[:, taken:]))

@@ -99,7 +99,7 @@ class FeedForward(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(x)
         hidden = self.dropout(self.hidden(x).relu_())
-        return self.shortcut(x).float() + self.dropout(self.output(hidden))
+        return self.shortcut(x) + self.dropout(self.output(hidden))
 
 
 class Refinement(nn.Module):

@@ -36,13 +36,18 @@ def age(memory: Memory, motion: Motion, exchange_sin_cos: bool) -> Memory:
     return memory._replace(anchors=anchors, confidences=decay * memory.confidences)
 
 
-def merge(memory: Memory, fresh: Instances, logits: Tensor) -> Instances:
-    """The remembered instances take the first slots, and the best fresh ones the rest."""
-    best = logits.amax(-1).topk(logits.shape[1] - memory.anchors.shape[1]).indices
-    return Instances(
-        torch.cat([memory.features, pick(fresh.features, best)], dim=1),
-        torch.cat([memory.anchors, pick(fresh.anchors, best)], dim=1),
-    )
+def merge(memory: Memory | None, fresh: Instances, logits: Tensor, count: int) -> Instances:
+    """The remembered instances take the first of `count` slots, the best fresh ones the rest."""
+    vacant = count - (0 if memory is None else memory.ids.shape[1])
+    if vacant == logits.shape[1]:
+        return fresh
+    best = logits.amax(-1).topk(vacant).indices
+    chosen = Instances(pick(fresh.features, best), pick(fresh.anchors, best))
+    return chosen if memory is None else join(Instances(memory.features, memory.anchors), chosen)
+
+
+def join(first: Instances, second: Instances) -> Instances:
+    return Instances(*(torch.cat(pair, dim=1) for pair in zip(first, second, strict=True)))
 
 
 def remember(
