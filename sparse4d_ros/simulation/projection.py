@@ -10,6 +10,8 @@ from sparse4d_ros.simulation.meshes import Finish
 from sparse4d_ros.simulation.scenery import Weather
 
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# For steps that allocate nothing: counting references to their arguments would take most of the time.
+inlined = njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 
 NEAR_M = 0.3
 FAR_M = 190.0
@@ -97,18 +99,18 @@ def project(
     return count
 
 
-@compiled
+@inlined
 def clearness(distance_m: float, visibility_m: float) -> float:
     """The share of a surface's own colour that haze lets through."""
     return visibility_m / (visibility_m + distance_m)
 
 
-@compiled
+@inlined
 def _dot(a: tuple[float, float, float], b: Floats) -> float:
     return float(a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
 
 
-@compiled
+@inlined
 def _distance_outside(point: tuple[float, float, float], frustum: Floats) -> float:
     distance = -np.inf
     for side in frustum:
@@ -116,7 +118,7 @@ def _distance_outside(point: tuple[float, float, float], frustum: Floats) -> flo
     return distance
 
 
-@compiled
+@inlined
 def _normal(quad: Floats) -> tuple[float, float, float]:
     ax, ay, az = quad[2, 0] - quad[0, 0], quad[2, 1] - quad[0, 1], quad[2, 2] - quad[0, 2]
     bx, by, bz = quad[3, 0] - quad[1, 0], quad[3, 1] - quad[1, 1], quad[3, 2] - quad[1, 2]
@@ -125,7 +127,7 @@ def _normal(quad: Floats) -> tuple[float, float, float]:
     return x * scale, y * scale, z * scale
 
 
-@compiled
+@inlined
 def _clip(quad: Floats, eye: Eye, seen: Floats, polygon: np.recarray) -> bool:
     """Fill in the polygon's outline. False if none of it is on the screen."""
     for i in range(4):
@@ -153,7 +155,7 @@ def _clip(quad: Floats, eye: Eye, seen: Floats, polygon: np.recarray) -> bool:
     return bool(right > -1 and left < eye.width and bottom > eye.top - 1 and top < eye.height)
 
 
-@compiled
+@inlined
 def _light(
     material: Floats,
     palette: Floats,

@@ -8,7 +8,7 @@ Inner loops use unsigned indices and 32-bit numbers, without which they are not 
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from sparse4d_ros.simulation.projection import ON_GROUND, SHADOW, SOLID, Eye, compiled
+from sparse4d_ros.simulation.projection import ON_GROUND, SHADOW, SOLID, Eye, compiled, inlined
 from sparse4d_ros.simulation.scenery import Weather
 
 BAND_ROWS = 12
@@ -67,7 +67,7 @@ def rasterise(
     return picture, probes, seen, whole
 
 
-@compiled
+@inlined
 def _fill(
     polygon: np.recarray,
     top: int,
@@ -120,30 +120,30 @@ def _fill(
     return added
 
 
-@compiled
+@inlined
 def _sub_rows(upper: float, lower: float, first_y: float, rows: int) -> tuple[int, int]:
     start = min(max(np.ceil(4 * (upper - first_y)), 0), 4 * rows)
     return uint64(start), uint64(min(max(np.ceil(4 * (lower - first_y)), 0), 4 * rows))
 
 
-@compiled
+@inlined
 def _ray(eye: Eye, y: int, axis: int) -> tuple[float32, float32]:
     """One component of a row's rays: at its first pixel, and the change from pixel to pixel."""
     return float32(eye.rays[axis, 1] * y + eye.rays[axis, 2]), float32(eye.rays[axis, 0])
 
 
-@compiled
+@inlined
 def _pack(red: float32, green: float32, blue: float32) -> uint32:
     top = float32(255)
     return uint32(int32(min(red, top)) | int32(min(green, top)) << 8 | int32(min(blue, top)) << 16)
 
 
-@compiled
+@inlined
 def _levels(colour: np.ndarray) -> tuple[float32, float32, float32]:
     return float32(255 * colour[0]), float32(255 * colour[1]), float32(255 * colour[2])
 
 
-@compiled
+@inlined
 def _backdrop(samples: np.ndarray, y: int, eye: Eye, weather: Weather, tile: np.ndarray) -> None:
     """Sky and grass for one row, both fading into haze at the horizon."""
     (east0, east1), (north0, north1), (up0, up1) = _ray(eye, y, 0), _ray(eye, y, 1), _ray(eye, y, 2)
@@ -183,7 +183,7 @@ def _backdrop(samples: np.ndarray, y: int, eye: Eye, weather: Weather, tile: np.
             samples[line, x] = samples[0, x]
 
 
-@compiled
+@inlined
 def _smooth(tile: np.ndarray, x: float, y: float) -> float:
     column, row = int(np.floor(x)), int(np.floor(y))
     across, down = x - column, y - row
@@ -194,12 +194,12 @@ def _smooth(tile: np.ndarray, x: float, y: float) -> float:
     return float(above + down * (below - above))
 
 
-@compiled
+@inlined
 def _texel(east: float32, north: float32, per_m: float32) -> uint32:
     return uint32((int32(east * per_m) & TILE - 1) * TILE + (int32(north * per_m) & TILE - 1))
 
 
-@compiled
+@inlined
 def _grain(
     gains: np.ndarray, texels: np.ndarray, depths: np.ndarray, y: int, eye: Eye, tile: np.ndarray
 ) -> None:
@@ -211,7 +211,7 @@ def _grain(
         float32(eye.position[2]),
     )
     if min(up0, up0 + up1 * len(gains)) > 0:
-        gains[:] = 1
+        gains.fill(1)
         return
     for x in range(len(gains)):
         at = float32(int32(x))
@@ -231,7 +231,7 @@ def _grain(
         gains[x] = float32(1) + fine * tile[texels[0, x]] + coarse * tile[texels[1, x]]
 
 
-@compiled
+@inlined
 def _develop(
     row: np.ndarray, samples: np.ndarray, gains: np.ndarray, noise: np.ndarray, strength: float
 ) -> None:
@@ -248,6 +248,6 @@ def _develop(
         row[3 * x + 2] = _byte(float32(int32(red_blue >> 16)) * blue_lit + static)
 
 
-@compiled
+@inlined
 def _byte(level: float32) -> int32:
     return int32(min(max(level, float32(0)), float32(255)))

@@ -36,7 +36,7 @@ class Weather(NamedTuple):
 def random_weather(rng: np.random.Generator) -> Weather:
     azimuth, elevation = rng.uniform(0, 2 * np.pi), rng.uniform(0.45, 1.15)
     evening = (1.15 - elevation) / 0.7 * rng.random()
-    overcast, exposure = rng.random() ** 2.5, rng.uniform(0.88, 1.1)
+    overcast, exposure = rng.random() ** 2.5, rng.uniform(0.94, 1.1)
 
     def blend(noon: str, dusk: str, grey: str) -> Floats:
         clear = colours(noon)[0] * (1 - evening) + colours(dusk)[0] * evening
@@ -44,8 +44,8 @@ def random_weather(rng: np.random.Generator) -> Weather:
 
     return Weather(
         sun=np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation),
-        sunlight=blend("8c8676", "b08c5c", "2c2c2a"),
-        skylight=blend("a6adbc", "9c9cb0", "d0d2d6"),
+        sunlight=blend("7c7666", "a48454", "2c2c2a"),
+        skylight=blend("b0b6c4", "aaaaba", "d0d2d6"),
         zenith=blend("3f7fdc", "5578be", "98a4b4"),
         haze=blend("cfe0f0", "f0d8bc", "ccd0d6"),
         grass=random_palette(rng, (colours("5b8440 668a42 748c4a 527a42"),))[0],
@@ -81,7 +81,7 @@ def place_scenery(rng: np.random.Generator, road: Road, driveways: list[Floats])
         for along in row(rng.uniform(19, 30)):
             mesh, left = buildings[rng.integers(len(buildings))], road.verge + rng.uniform(14, 19)
             put(mesh, along, side * left, 0, 10, random_palette(rng, (_WALLS, _ROOFS)))
-        for spacing_m, near, far in ((rng.uniform(13, 28), 2, 6), (22, 28, 50)):
+        for spacing_m, near, far in ((rng.uniform(13, 28), 2, 6), (18, 28, 45), (14, 45, 75)):
             for along in row(spacing_m):
                 mesh, left = trees[rng.integers(len(trees))], road.verge + rng.uniform(near, far)
                 put(mesh, along, side * left, rng.uniform(0, 6), 1, random_palette(rng, (_LEAVES,)))

@@ -57,13 +57,13 @@ class Traffic:
     def _park_large_vehicles(self) -> None:
         """A bus and a truck beside the ego's way, whatever chance brings besides."""
         for name in ("bus", "truck"):
-            while True:
-                along = self._rng.choice(self._ego_along) + self._rng.uniform(-22, 22)
+            passed = self._ego_along[self._rng.integers(50, 160)]
+            for along in passed + self._rng.uniform(-25, 25, 50):
                 if self._park_at_kerb(name, along):
                     break
 
     def _cross_junctions(self) -> None:
-        rng, vehicles = self._rng, self._deal(car=4, truck=2, bus=1, bicycle=2)
+        rng, vehicles = self._rng, self._deal(car=3, truck=2, bus=2, bicycle=1)
         for junction in self._road.junctions:
             passing = np.flatnonzero(np.abs(self._ego_along - junction) < 45)
             for _ in range(6 if len(passing) else 0):
@@ -77,11 +77,11 @@ class Traffic:
                 self._add("pedestrian", *_across(crossing, travel))
 
     def _fill_lanes(self) -> None:
-        vehicles = self._deal(car=5, truck=2, bus=2)
+        vehicles = self._deal(car=4, truck=2, bus=3)
         for left in (*-self._road.lanes, *self._road.lanes):
             way = -np.sign(left)
             flow = self._ego_along if left == self._ego_lane else self._travel(3, 10, stops=0.12)
-            for start in self._starts(way * flow, spacing_m=17 * (1 + len(self._road.lanes) / 2)):
+            for start in self._starts(way * flow, spacing_m=14 * (1 + len(self._road.lanes) / 2)):
                 travel = way * start + flow * self._rng.uniform(0.92, 1.08)
                 self._add(next(vehicles), self._lane(left, way, changes=0.15), travel)
 
@@ -103,7 +103,7 @@ class Traffic:
 
     def _park(self) -> None:
         rng, road, vehicles = self._rng, self._road, self._deal(car=8, truck=2)
-        for along in self._starts(0.0, spacing_m=17):
+        for along in self._starts(0.0, spacing_m=15):
             self._park_at_kerb(next(vehicles), along)
         for along in self._starts(0.0, spacing_m=45):
             left = rng.choice([-1, 1]) * (road.verge + 3.3)
