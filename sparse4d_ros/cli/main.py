@@ -5,6 +5,7 @@ import sys
 
 from typer import Typer
 
+from sparse4d_ros.cli.evaluate import evaluate
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console
 
@@ -14,6 +15,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("eval")(evaluate)
 
 
 def main() -> None:

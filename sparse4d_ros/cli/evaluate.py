@@ -1,0 +1,43 @@
+"""`sparse4d eval`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sparse4d_ros.cli import options
+from sparse4d_ros.errors import InputError
+
+
+def evaluate(
+    dataroot: Annotated[Path, Argument(help="A folder in nuScenes' format, with annotations.")],
+    model: options.Model = None,
+    checkpoint: options.Checkpoint = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    sweeps: options.Sweeps = False,
+    version: options.Version = None,
+    split: options.Split = None,
+    scenes: options.Scenes = None,
+    json: Annotated[Path | None, Option(help="Also write the scores to this file.")] = None,
+) -> None:
+    """Score a model: mAP, NDS, AMOTA and more. On nuScenes, the default split is val."""
+    if not all(map(find_spec, ("nuscenes", "motmetrics", "pandas"))):
+        raise InputError("scoring needs nuscenes-devkit: pip install 'sparse4d_ros[eval]'")
+    from sparse4d_ros.evaluation import report
+    from sparse4d_ros.evaluation.dataroot import evaluate
+    from sparse4d_ros.inference.perception import Perception
+    from sparse4d_ros.recordings.dataroot import Dataroot
+
+    data = Dataroot(dataroot, version)
+    names = data.scene_names(split, scenes, default_split="val")
+    json = json and json.expanduser()
+    if json and json.exists() and json.resolve().parent == (data.path / data.version).resolve():
+        raise InputError(f"{json} is one of the dataroot's tables, and would be overwritten")
+    calibration = (frame for name in names for frame in data.frames(name))
+    perception = Perception(model, checkpoint, device, precision, calibration=calibration)
+    scores = evaluate(perception, data, names, sweeps)
+    report.print_scores(scores)
+    if json:
+        report.write_scores(scores, json)

@@ -1,0 +1,65 @@
+"""Scores a model on the keyframes of a dataroot."""
+
+import logging
+from typing import Any
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.evaluation.scorer import Scorer
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import invert
+from sparse4d_ros.geometry.results import Detections, Tracks
+from sparse4d_ros.inference.perception import Perception
+from sparse4d_ros.progress import console, progress_bar
+from sparse4d_ros.recordings.categories import label_of
+from sparse4d_ros.recordings.dataroot import Dataroot
+
+log = logging.getLogger(__name__)
+
+BICYCLE_RACK = "static_object.bicycle_rack"
+
+
+def evaluate(
+    perception: Perception, dataroot: Dataroot, scenes: list[str], sweeps: bool = False
+) -> dict[str, Any]:
+    classes = perception.spec.classes
+    _check_classes(dataroot, scenes, classes)
+    scorer = Scorer(classes, perception.spec.range_m)
+    with progress_bar() as progress:
+        keyframes = sum(dataroot.frame_count(scene) for scene in scenes)
+        task = progress.add_task("keyframes", total=keyframes)
+        for scene in scenes:
+            for frame in dataroot.frames(scene, sweeps):
+                tracks = perception.step(frame).tracks
+                assert perception.network_detections is not None
+                add_frame(scorer, dataroot, frame, perception.network_detections, tracks)
+                progress.advance(task, frame.token is not None)
+    with console.status("scoring"):
+        scores = scorer.scores()
+    if "mAP" not in scores:
+        raise InputError("no true box is visible within the model's range: there is no score")
+    return scores | {"model": perception.spec.name, "scenes": len(scenes), "sweeps": sweeps}
+
+
+def add_frame(
+    scorer: Scorer, dataroot: Dataroot, frame: Frame, detections: Detections, tracks: Tracks
+) -> None:
+    if frame.token is None:
+        scorer.add(frame, detections, tracks, truth=None)
+        return
+    truth, racks = (
+        dataroot.annotations(frame.token, classes).transformed(invert(frame.map_from_base))
+        for classes in (detections.classes, [BICYCLE_RACK])
+    )
+    scorer.add(frame, detections, tracks, truth, dataroot.attributes(frame.token), racks)
+
+
+def _check_classes(dataroot: Dataroot, scenes: list[str], classes: tuple[str, ...]) -> None:
+    """Before the model runs, which can take hours."""
+    tokens = (token for scene in scenes for token in dataroot.sample_tokens(scene))
+    if not any(len(dataroot.annotations(token, classes)) for token in tokens):
+        raise InputError(
+            f"these scenes hold no box of the model's classes ({', '.join(classes)}); "
+            f"the dataroot has: {', '.join(dataroot.class_names) or 'no annotations'}"
+        )
+    if unknown := [name for name in dataroot.class_names if label_of(name, classes) < 0]:
+        log.info("not scored, since the model has no such class: %s", ", ".join(unknown))

@@ -1,0 +1,64 @@
+"""The boxes of one scored frame: in the map frame, and only those that nuScenes would keep."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sparse4d_ros.geometry.annotations import Annotations
+from sparse4d_ros.geometry.boxes import Boxes
+from sparse4d_ros.geometry.poses import Floats, quaternion_of
+from sparse4d_ros.recordings.categories import attribute_of
+
+CYCLES = ("bicycle", "motorcycle")
+BOX = np.dtype(
+    [
+        ("id", "i8"),
+        ("name", "O"),
+        ("attribute", "O"),
+        ("score", "f8"),
+        ("range_m", "f8"),
+        ("translation", "f8", 3),
+        ("wlh", "f8", 3),
+        ("wxyz", "f8", 4),
+        ("velocity", "f8", 2),
+        ("step", "f8", 2),  # the move since the frame before, scored or not; NaN if it is new
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    scene: int
+    stamp_ns: int
+    truth: np.ndarray  # of BOX, as are the others
+    outputs: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def box_rows(boxes: Boxes, before: Boxes | None, ego: Floats) -> np.ndarray:
+    rows = np.zeros(len(boxes), BOX)
+    if not len(boxes):
+        return rows
+    rows["id"], rows["name"] = boxes.ids, boxes.names
+    rows["score"] = getattr(boxes, "scores", -1.0)
+    rows["range_m"] = np.linalg.norm(boxes.centers[:, :2] - ego[:2], axis=1)
+    rows["translation"], rows["wlh"] = boxes.centers, boxes.sizes[:, [1, 0, 2]]
+    rows["wxyz"] = quaternion_of(boxes.rotations)[:, [3, 0, 1, 2]]
+    rows["velocity"], rows["step"] = boxes.velocities[:, :2], np.nan
+    speeds = np.linalg.norm(rows["velocity"], axis=1)
+    rows["attribute"] = list(map(attribute_of, rows["name"], speeds))
+    if before is not None:
+        _, now, then = np.intersect1d(boxes.ids, before.ids, return_indices=True)
+        rows["step"][now] = boxes.centers[now, :2] - before.centers[then, :2]
+    return rows
+
+
+def kept_rows(
+    rows: np.ndarray, ranges_m: dict[str, float], bicycle_racks: Annotations | None
+) -> np.ndarray:
+    """Those within their class's range, less the cycles in racks, which nobody labels."""
+    kept = rows["range_m"] < np.array([ranges_m[name] for name in rows["name"]])
+    if bicycle_racks is not None and len(bicycle_racks):
+        offsets = (rows["translation"] - bicycle_racks.centers[:, None]) @ bicycle_racks.rotations
+        racked = (np.abs(offsets) <= bicycle_racks.sizes[:, None] / 2).all(axis=2).any(axis=0)
+        kept &= ~(racked & np.isin(rows["name"], CYCLES))
+    return np.asarray(rows[kept])
