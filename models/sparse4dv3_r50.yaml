@@ -1,7 +1,7 @@
 # Sparse4D v3 (Lin et al., 2023), as the authors released it.
 name: sparse4dv3_r50
 classes: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle, pedestrian, traffic_cone]
-range_m: 55
+range_m: 50
 input: {height: 256, width: 704, focal_px: [320, 590], horizon_row: [40, 100]}
 backbone: {kind: resnet, blocks: [3, 4, 6, 3], pretrained: resnet50.tv_in1k}
 decoder:

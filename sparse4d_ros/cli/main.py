@@ -5,7 +5,9 @@ import sys
 
 from typer import Typer
 
+from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
+from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console
 
@@ -15,6 +17,8 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(download)
+app.command()(train)
 app.command("eval")(evaluate)
 
 

@@ -38,6 +38,13 @@ class View:
         center = source.cx * x - self.left, source.cy * y - self.top
         return Intrinsics(self.width, self.height, source.fx * x, source.fy * y, *center)
 
+    @property
+    def unused_rows(self) -> int:
+        """Source rows above the window that can be dropped without shifting the pixel grid."""
+        periods = math.gcd(self.scaled[1], self.source.height)
+        unused = max(self.top - BICUBIC_REACH_PX, 0) * periods // self.scaled[1]
+        return min(unused, periods - 1) * self.source.height // periods
+
     def projection(self, camera_from_model: Pose) -> Floats:
         """(3, 4), from the model frame to input pixels."""
         return self.intrinsics.matrix @ camera_from_model[:3]
@@ -52,11 +59,8 @@ class View:
             scaled = _resize(rgb, height, width, device).float()
             window = F.grid_sample(scaled, _ray_grid(self, device), align_corners=False)
             return window[0].permute(1, 2, 0).round().byte()
-        # Rows above the window are dropped first, as many as keep the pixel grids in step.
-        periods = math.gcd(height, self.source.height)
-        dropped = min(max(self.top - BICUBIC_REACH_PX, 0) * periods // height, periods - 1)
-        dropped_rows = dropped * height // periods
-        rgb = rgb[dropped * self.source.height // periods :]
+        dropped_rows = self.unused_rows * height // self.source.height
+        rgb = rgb[self.unused_rows :]
         scaled = _resize(rgb, height - dropped_rows, width, device)[0].permute(1, 2, 0)
         right, bottom = self.left + self.width - width, self.top + self.height - height
         return F.pad(scaled, (0, 0, -self.left, right, dropped_rows - self.top, bottom))

@@ -11,6 +11,7 @@ from torch import Tensor
 POSITION, LOG_SIZE, YAW, VELOCITY = slice(0, 3), slice(3, 6), slice(6, 8), slice(8, 11)
 SIN, COS = 6, 7
 ANCHOR_SIZE = 11
+BLANK_ANCHOR = (0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0)  # how a learned anchor starts, but for its place
 
 TRAINING_GAP_S = 0.5  # the usual time between the frames that the weights were trained on
 SHORTEST_GAP_S = 0.35  # under this, a gap is too unlike those to be treated as one of them

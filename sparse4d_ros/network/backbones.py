@@ -1,4 +1,4 @@
-"""Image backbones. Each returns its feature maps, finest first, and lists their `channels`."""
+"""Image backbones. Each gives feature maps, finest first, and lists their channels and strides."""
 
 import torch
 from torch import Tensor, nn
@@ -66,11 +66,14 @@ class BasicBlock(nn.Module):
 class Staged(nn.Module):
     """A stem, then stages that each give one feature map."""
 
-    def __init__(self, stem: nn.Module, stages: list[nn.Module], channels: list[int]) -> None:
+    def __init__(
+        self, stem: nn.Module, stages: list[nn.Module], channels: list[int], finest: int
+    ) -> None:
         super().__init__()
         self.stem = stem
         self.stages = nn.ModuleList(stages)
         self.channels = channels
+        self.strides = [finest << index for index in range(len(stages))]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [self.stem(images)]
@@ -100,7 +103,7 @@ def resnet(spec: ModelSpec) -> Staged:
         rest = (Bottleneck(4 * inner, inner, stride=1) for _ in range(count - 1))
         stages.append(nn.Sequential(first, *rest))
         channels.append(4 * inner)
-    return Staged(stem, stages, channels[1:])
+    return Staged(stem, stages, channels[1:], finest=4)
 
 
 def compact(spec: ModelSpec) -> Staged:
@@ -115,7 +118,7 @@ def compact(spec: ModelSpec) -> Staged:
             spec.backbone.channels[:-1], channels, spec.backbone.blocks, strict=True
         )
     ]
-    return Staged(stem, stages, channels)
+    return Staged(stem, stages, channels, finest=8)
 
 
 BACKBONES = {"resnet": resnet, "compact": compact}

@@ -57,7 +57,7 @@ class DecoderSpec:
 class ModelSpec:
     name: str
     classes: tuple[str, ...]
-    range_m: float  # how far the training boxes reach
+    range_m: float  # how far from the vehicle it is scored; training reaches 5 m further
     input: InputSpec
     backbone: BackboneSpec
     decoder: DecoderSpec

@@ -1,0 +1,13 @@
+"""`sparse4d download`"""
+
+from typer import echo
+
+from sparse4d_ros.cli import options
+
+
+def download(model: options.Model = None) -> None:
+    """Fetch a model's released weights ahead of time, and print where they are."""
+    from sparse4d_ros.network.download import own_weights
+    from sparse4d_ros.network.spec import DEFAULT_MODEL
+
+    echo(own_weights(model or DEFAULT_MODEL))

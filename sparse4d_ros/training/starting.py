@@ -1,0 +1,120 @@
+"""The weights that training starts from."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor, nn
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.network import authors
+from sparse4d_ros.network.anchors import BLANK_ANCHOR, POSITION
+from sparse4d_ros.network.decoder import DecoderLayer
+from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.network.spec import ModelSpec
+from sparse4d_ros.training.sources import Source
+from sparse4d_ros.training.targets import make_targets
+
+CLASS_BIAS = -4.6  # a probability of 0.01
+CENTRES_PER_ANCHOR = 10
+MOST_FRAMES_SEARCHED = 2000
+
+log = logging.getLogger(__name__)
+
+
+def first_network(
+    spec: ModelSpec, dropout: float, source: Source, trained: Sparse4D | None, imagenet: bool
+) -> Sparse4D:
+    centres = box_centres(
+        source, spec, 1 if trained else CENTRES_PER_ANCHOR * spec.decoder.instances
+    )
+    if trained:
+        return fine_tuned_network(spec, trained, dropout)
+    network = fresh_network(spec, dropout)
+    place_anchors(network, centres)
+    if imagenet and spec.backbone.pretrained:
+        load_imagenet_backbone(network)
+    return network
+
+
+def fresh_network(spec: ModelSpec, dropout: float, exchange_sin_cos: bool = False) -> Sparse4D:
+    decoder = replace(spec.decoder, exchange_sin_cos=exchange_sin_cos)
+    network = Sparse4D(replace(spec, decoder=decoder, weights=None, terms=""), dropout)
+    for module in network.decoder.layers.modules():
+        if isinstance(module, nn.Linear):
+            nn.init.xavier_uniform_(module.weight)
+    for layer in network.decoder.layers:
+        assert isinstance(layer, DecoderLayer)
+        nn.init.zeros_(layer.aggregation.weights.weight)
+        nn.init.zeros_(layer.aggregation.weights.bias)
+        nn.init.constant_(layer.classifier[-1].bias, CLASS_BIAS)
+    return network
+
+
+def box_centres(source: Source, spec: ModelSpec, wanted: int) -> Tensor:
+    """Centres from frames drawn at random. It is an error if there are none to learn from."""
+    rng = np.random.default_rng(0)
+    found: list[Tensor] = []
+    while sum(map(len, found)) < wanted and len(found) < MOST_FRAMES_SEARCHED:
+        [labelled] = source.draw(1, 0.0, rng)
+        found.append(make_targets(labelled, spec).anchors[:, POSITION])
+    centres = torch.cat(found)
+    if not len(centres):
+        raise InputError(f"{source.name}: no box is of the classes {', '.join(spec.classes)}")
+    return centres
+
+
+@torch.no_grad()
+def place_anchors(network: Sparse4D, centres: Tensor) -> None:
+    anchors, rng = network.decoder.anchors, np.random.default_rng(0)
+    # Scattered a little, so that a small data set still has a point for every anchor.
+    points = rng.choice(centres.numpy(), max(len(centres), 4 * len(anchors)))
+    points = points + rng.normal(0, (0.5, 0.5, 0.05), points.shape)
+    anchors[:] = torch.tensor(BLANK_ANCHOR)
+    means, _ = kmeans2(points, points[: len(anchors)], minit="matrix")
+    anchors[:, POSITION] = torch.from_numpy(means)
+
+
+def load_imagenet_backbone(network: Sparse4D) -> None:
+    import timm
+
+    name = network.spec.backbone.pretrained
+    try:
+        tensors = timm.create_model(name, pretrained=True, num_classes=0).state_dict()
+    except Exception as error:  # timm passes on whatever its hub's client raises
+        raise InputError(
+            f"cannot get the ImageNet weights {name}: {error}. Pass --from-scratch to go without"
+        ) from None
+    theirs = {f"img_backbone.{key}": tensor for key, tensor in tensors.items()}
+    ours = authors.rename(theirs, network.spec)
+    network.encoder.backbone.load_state_dict(
+        {key.removeprefix("encoder.backbone."): tensor for key, tensor in ours.items()}
+    )
+
+
+@torch.no_grad()
+def fine_tuned_network(spec: ModelSpec, trained: Sparse4D, dropout: float) -> Sparse4D:
+    """`spec`'s network with `trained`'s weights. A class that both have keeps its weights."""
+    network = fresh_network(spec, dropout, trained.spec.decoder.exchange_sin_cos)
+    network.spec = replace(network.spec, terms=trained.spec.terms)
+    old_classes, old = trained.spec.classes, trained.state_dict()
+    shared = [name for name in spec.classes if name in old_classes]
+    class_outputs = f".classifier.{len(network.decoder.layers[0].classifier) - 1}."
+    afresh = []
+    for name, tensor in network.state_dict().items():
+        if name not in old or tensor.shape[1:] != old[name].shape[1:]:
+            afresh.append(name)
+        elif class_outputs in name:
+            for kept in shared:
+                tensor[spec.classes.index(kept)] = old[name][old_classes.index(kept)]
+        elif tensor.shape == old[name].shape:
+            tensor.copy_(old[name])
+        else:
+            raise InputError(
+                f"the checkpoint does not fit model {spec.name}: {name} differs in size"
+            )
+    if afresh:
+        log.warning("%d tensors are new and start at random, such as %s", len(afresh), afresh[0])
+    return network
