@@ -1,0 +1,199 @@
+"""Images grouped by exposure.
+
+The slowest camera sets the pace, and each other camera adds its nearest image. Cameras that fire
+in turn are compared with their place in the turn taken off their stamps, so that the next turn's
+first image is never mistaken for this turn's, however soon it comes.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median_low
+from typing import Generic, TypeVar
+
+from sparse4d_ros.sensors.messages import NS_PER_S
+from sparse4d_ros.sensors.rhythm import LONGEST_TURN_NS, Cadence, turn_phases
+
+T = TypeVar("T")
+
+MAX_QUEUED = 128  # images per camera
+MAX_LAG_NS = NS_PER_S  # how far the others may get ahead of a camera that is waited for
+SILENT_AFTER = 3  # groups missed in a row
+FIRST_IMAGE_WAIT_S = 0.5
+SHORTEST_WAIT_S = 0.08
+REJOIN_WAIT_S = 0.02
+SAME_TURN = 0.7  # of the shortest gap between turns
+
+
+@dataclass(frozen=True, eq=False)
+class Shot(Generic[T]):
+    camera: str
+    stamp_ns: int
+    arrival_s: float
+    content: T
+
+
+class _Lane(Generic[T]):
+    """One camera's images that wait for a group."""
+
+    def __init__(self) -> None:
+        self.queue: deque[Shot[T]] = deque(maxlen=MAX_QUEUED)
+        self.used: Shot[T] | None = None  # in the last group
+        self.cadence = Cadence()
+        self.phase_ns: int | None = None
+        self.arrival_s = -math.inf
+        self.missed = 0
+
+    @property
+    def is_live(self) -> bool:
+        return self.missed < SILENT_AFTER
+
+    def time_of(self, shot: Shot[T]) -> int:
+        return shot.stamp_ns - (self.phase_ns or 0)
+
+
+class Grouper(Generic[T]):
+    """With `settle_s`, nothing is grouped until the timing has been watched for that long, and a
+    silent camera is waited for like any other: right for recordings, where waiting is free."""
+
+    def __init__(self, cameras: Iterable[str], settle_s: float = 0.0) -> None:
+        self._lanes = {name: _Lane[T]() for name in cameras}
+        self._settle_s = settle_s
+        self._start_s = math.inf
+        self._pace = next(iter(self._lanes.values()))
+        self._turn_ns = 0
+        self._last_ns = -math.inf  # the last group's time
+        self._learned = False
+
+    @property
+    def live_count(self) -> int:
+        return sum(lane.is_live for lane in self._lanes.values())
+
+    @property
+    def gap_ns(self) -> int | None:
+        """The usual time between groups, once it is known."""
+        return self._pace.cadence.gap_ns if len(self._pace.cadence.stamps) > 1 else None
+
+    def add(self, shot: Shot[T]) -> None:
+        lane = self._lanes[shot.camera]
+        while lane.queue and lane.queue[-1].stamp_ns >= shot.stamp_ns:
+            lane.queue.pop()  # its stamp was too far ahead
+        while lane.cadence.stamps and lane.cadence.stamps[-1] >= shot.stamp_ns:
+            lane.cadence.stamps.pop()
+        lane.queue.append(shot)
+        lane.cadence.add(shot.stamp_ns)
+        lane.arrival_s, lane.missed = shot.arrival_s, 0
+        self._start_s = min(self._start_s, shot.arrival_s)
+        self._learned = False
+
+    def take(self, now_s: float) -> list[dict[str, Shot[T]]]:
+        """The groups that nothing more is expected for. Infinity takes all that is left."""
+        groups = []
+        while now_s >= self._start_s + self._settle_s and self._has_images():
+            if not self._learned:
+                self._learn()
+            time_ns = self._next_time()
+            if time_ns is None:
+                break
+            group = self._nearest(time_ns)
+            latest_s = max(shot.arrival_s for shot in group.values())
+            if any(now_s < self._due_s(lane, time_ns, latest_s) for lane in self._lanes.values()):
+                break
+            self._consume(group, time_ns)
+            groups.append(group)
+        return groups
+
+    def _has_images(self) -> bool:
+        return any(lane.queue for lane in self._lanes.values())
+
+    def _learn(self) -> None:
+        heard = {n: lane for n, lane in self._lanes.items() if lane.is_live and lane.cadence.stamps}
+        if not heard:
+            return
+        slowest = max(heard.values(), key=lambda lane: lane.cadence.gap_ns)
+        clearly_slower = slowest.cadence.gap_ns > 1.05 * self._pace.cadence.gap_ns
+        if clearly_slower or self._pace not in heard.values():
+            self._pace = slowest
+        pace = self._pace.cadence
+        cadences = {name: lane.cadence for name, lane in heard.items()}
+        similar = [c.short_gap_ns for c in cadences.values() if c.keeps_pace_with(pace, 0.2)]
+        self._turn_ns = median_low(similar)
+        self._learn_phases({n: c for n, c in cadences.items() if c.keeps_pace_with(pace, 0.05)})
+        for lane in heard.values():
+            if not lane.cadence.keeps_pace_with(pace, 0.05):
+                lane.phase_ns = self._pace.phase_ns  # so its image nearest in time is taken
+        self._learned = True
+
+    def _learn_phases(self, cameras: dict[str, Cadence]) -> None:
+        phases = turn_phases(cameras, self._pace.cadence.gap_ns)
+        first_ns = min(cadence.stamps[0] for cadence in cameras.values())
+        for name, cadence in cameras.items():
+            lane, seen = self._lanes[name], phases.get(name, [])
+            if len(seen) > 1 or (seen and lane.phase_ns is None):
+                lane.phase_ns = median_low(seen)
+            elif lane.phase_ns is None and cadence.stamps[0] - first_ns < LONGEST_TURN_NS:
+                lane.phase_ns = cadence.stamps[0] - first_ns  # streams tend to start with a turn
+
+    def _next_time(self) -> int | None:
+        """The pace camera's next image, or another's where there is room for one that it lost."""
+        pace, room_ns = self._pace, SAME_TURN * self._turn_ns
+        if pace.used is None:
+            while pace.queue and pace.time_of(pace.queue[0]) < self._last_ns + room_ns / 2:
+                pace.queue.popleft()  # its group has left without it
+        times = (lane.time_of(shot) for lane in self._lanes.values() for shot in lane.queue)
+        first_ns = min((time for time in times if time >= self._last_ns + room_ns), default=None)
+        if pace.queue and (first_ns is None or pace.time_of(pace.queue[0]) < first_ns + room_ns):
+            return pace.time_of(pace.queue[0])
+        return first_ns
+
+    def _nearest(self, time_ns: int) -> dict[str, Shot[T]]:
+        group = {}
+        for name, lane in self._lanes.items():
+            distances = {shot: abs(lane.time_of(shot) - time_ns) for shot in lane.queue}
+            near = [shot for shot in lane.queue if distances[shot] < SAME_TURN * self._turn_ns]
+            if near:
+                group[name] = min(near, key=distances.__getitem__)
+            elif lane.used and abs(lane.time_of(lane.used) - time_ns) < self._turn_ns / 2:
+                group[name] = lane.used  # a free-running camera is drifting past the pace camera
+        return group
+
+    def _due_s(self, lane: _Lane[T], time_ns: int, latest_s: float) -> float:
+        """Until when the group waits for this camera to send a nearer image."""
+        cadence = lane.cadence
+        reach_ns = min(cadence.short_gap_ns, self._turn_ns) / 2
+        if lane.queue and lane.time_of(lane.queue[-1]) >= time_ns - reach_ns:
+            return -math.inf
+        queues = (other.queue for other in self._lanes.values())
+        ahead_ns = max(queue[-1].stamp_ns for queue in queues if queue) - time_ns
+        if ahead_ns > max(MAX_LAG_NS, 2 * cadence.gap_ns):
+            return -math.inf
+        if not lane.is_live and not self._settle_s:
+            return latest_s + REJOIN_WAIT_S
+        if self._last_ns == -math.inf:
+            return latest_s + FIRST_IMAGE_WAIT_S
+        gap_s = cadence.gap_ns / NS_PER_S
+        overdue_s = max(0.8 * gap_s, SHORTEST_WAIT_S)
+        return max(latest_s, lane.arrival_s + gap_s) + overdue_s
+
+    def _consume(self, group: dict[str, Shot[T]], time_ns: int) -> None:
+        self._last_ns = time_ns
+        for name, lane in self._lanes.items():
+            lane.used = group.get(name)
+            done_ns = lane.time_of(lane.used) if lane.used else time_ns
+            while lane.queue and lane.time_of(lane.queue[0]) <= done_ns:
+                lane.queue.popleft()
+            lane.missed = 0 if lane.used or lane.queue else lane.missed + 1
+            if lane.missed == SILENT_AFTER:
+                self._learned = False
+
+
+def group_exposures(stamps: dict[str, list[int]]) -> list[dict[str, int]]:
+    """For a whole scene, given each camera's stamps: per exposure, each camera's stamp."""
+    grouper = Grouper[None](stamps, settle_s=1.5)
+    groups = []
+    for stamp, name in sorted((stamp, name) for name in stamps for stamp in set(stamps[name])):
+        grouper.add(Shot(name, stamp, stamp / NS_PER_S, None))
+        groups += grouper.take(stamp / NS_PER_S)
+    groups += grouper.take(math.inf)
+    return [{name: shot.stamp_ns for name, shot in group.items()} for group in groups]

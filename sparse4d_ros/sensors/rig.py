@@ -1,0 +1,154 @@
+"""A vehicle's cameras and frames, as a rig file describes them. What it states wins over data."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.files import CONFIG
+from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.geometry.poses import Pose, make_pose
+from sparse4d_ros.sensors.calibration import Calibration, CalibrationFile, checked
+from sparse4d_ros.sensors.messages import Transform, frame_name
+from sparse4d_ros.sensors.urdf import fixed_joints
+from sparse4d_ros.settings import build, read_yaml
+
+MAX_CAMERAS = 16
+_TRANSPORT = re.compile(r"/compressed$")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a frame lies in the base frame."""
+
+    translation: tuple[float, float, float]
+    rotation: tuple[float, float, float, float] | None = None  # x, y, z, w
+    rpy_deg: tuple[float, float, float] | None = None  # of the housing: x forward, z up
+
+    def __post_init__(self) -> None:
+        if (self.rotation is None) == (self.rpy_deg is None):
+            raise InputError("give either 'rotation' (x, y, z, w) or 'rpy_deg'")
+        if self.rotation and abs(np.linalg.norm(self.rotation) - 1) > 0.02:
+            raise InputError(f"the rotation {list(self.rotation)} is not a unit quaternion")
+
+    @property
+    def pose(self) -> Pose:
+        if self.rotation:
+            return make_pose(self.translation, Rotation.from_quat(self.rotation))
+        housing = Rotation.from_euler("xyz", self.rpy_deg, degrees=True)
+        return make_pose(self.translation, housing * Rotation.from_quat((-0.5, 0.5, -0.5, 0.5)))
+
+
+@dataclass(frozen=True)
+class Camera:
+    topic: str = ""
+    info_topic: str | None = None  # by default `camera_info` beside the topic
+    frame: str | None = None  # by default the images' own frame_id
+    time_offset: float = 0.0  # seconds, added to the images' stamps
+    rectified: bool | None = None  # by default, whether the topic's name says so
+    intrinsics: Intrinsics | None = None
+    calibration_file: str | None = None  # ROS's calibration YAML, in place of `intrinsics`
+    extrinsics: Placement | None = None
+
+    def __post_init__(self) -> None:
+        if self.intrinsics and self.calibration_file:
+            raise InputError("give either 'intrinsics' or 'calibration_file'")
+        if self.intrinsics:
+            checked(self.intrinsics)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What the rig says in place of CameraInfo."""
+        if self.calibration_file:
+            data = read_yaml(Path(self.calibration_file))
+            return build(CalibrationFile, data, self.calibration_file).calibration()
+        return self.intrinsics and Calibration.from_intrinsics(self.intrinsics)
+
+    @property
+    def is_rectified(self) -> bool:
+        if self.rectified is not None:
+            return self.rectified
+        if self.intrinsics:  # they describe the image as it arrives
+            return False
+        return bool(re.search(r"(^|[/_])(rect|rectified|undistorted)([/_]|$)", self.topic.lower()))
+
+    @property
+    def camera_info_topic(self) -> str | None:
+        """Where its calibration comes from, unless the rig has it."""
+        if self.intrinsics or self.calibration_file:
+            return None
+        return self.info_topic or re.sub(r"[^/]*$", "camera_info", base_topic(self.topic), count=1)
+
+
+@dataclass(frozen=True)
+class Rig:
+    cameras: dict[str, Camera] = field(default_factory=dict)
+    base_frame: str = ""  # by default base_link, or what a bag has in its place
+    fixed_frame: str | None = None  # by default `odom`, else `map`, else TF's root
+    model_frame: str | None = None  # by default nuScenes' LIDAR_TOP, else a virtual one
+    ground_z: float | None = None  # the road's height in the base frame
+    odometry_topic: str | None = None  # the ego pose, in place of TF's
+    urdf: str | None = None
+    stamped_when_sent: bool = False  # stamps are not exposure times; each turn's pose follows it
+    allow_repeated_pictures: bool = False  # a simulator's camera may rightly send the same bytes
+
+    def __post_init__(self) -> None:
+        if len(self.cameras) > MAX_CAMERAS:
+            raise InputError(f"{len(self.cameras)} cameras are more than the {MAX_CAMERAS} allowed")
+        topics = [camera.topic for camera in self.cameras.values() if camera.topic]
+        for topic in topics:
+            if topics.count(topic) > 1:
+                raise InputError(f"two cameras have the topic {topic}")
+
+    @property
+    def mounts(self) -> list[Transform]:
+        return fixed_joints(Path(self.urdf).read_bytes(), self.urdf) if self.urdf else []
+
+
+def base_topic(topic: str) -> str:
+    """Without image_transport's suffix."""
+    return _TRANSPORT.sub("", topic)
+
+
+def load_rig(name_or_path: str | Path) -> Rig:
+    path = _find(name_or_path)
+    rig = build(Rig, _without_empty_values(read_yaml(path)), str(path))
+    return replace(
+        rig,
+        cameras={name: _resolved(camera, path.parent) for name, camera in rig.cameras.items()},
+        base_frame=frame_name(rig.base_frame),
+        fixed_frame=rig.fixed_frame and frame_name(rig.fixed_frame),
+        model_frame=rig.model_frame and frame_name(rig.model_frame),
+        urdf=rig.urdf and str(_beside(path.parent, rig.urdf)),
+    )
+
+
+def _find(name_or_path: str | Path) -> Path:
+    shipped = {path.stem: path for path in (CONFIG / "rigs").glob("*.yaml")}
+    path = shipped.get(str(name_or_path)) or Path(name_or_path).expanduser()
+    if not path.is_file() and not path.suffix and len(path.parts) == 1:
+        raise unknown_name("rig", str(name_or_path), shipped)
+    return path
+
+
+def _without_empty_values(data: Any) -> Any:
+    """`front:` with nothing under it is a camera with no settings."""
+    if isinstance(data, dict) and isinstance(data.get("cameras"), dict):
+        return data | {"cameras": {n: {} if c is None else c for n, c in data["cameras"].items()}}
+    return data
+
+
+def _beside(folder: Path, name: str) -> Path:
+    path = (folder / Path(name.removeprefix("file://")).expanduser()).absolute()
+    if not path.is_file():
+        raise InputError(f"the rig file names {path}, which does not exist")
+    return path
+
+
+def _resolved(camera: Camera, folder: Path) -> Camera:
+    file = camera.calibration_file and str(_beside(folder, camera.calibration_file))
+    return replace(camera, frame=camera.frame and frame_name(camera.frame), calibration_file=file)
