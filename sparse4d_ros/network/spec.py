@@ -25,10 +25,11 @@ class InputSpec:
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    kind: Literal["resnet", "compact"]
+    kind: Literal["resnet", "resnet_dcn", "compact", "timm"]
     blocks: tuple[int, ...] = ()  # per stage
     channels: tuple[int, ...] = ()  # compact: the stem's, then each stage's
     pretrained: str | None = None  # the timm weights that training starts from
+    name: str = ""  # timm: the architecture
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,17 @@ class DecoderSpec:
     position_scale_m: float = 1.0  # x and y are divided by this before they are embedded
     # The released v3 weights were trained with a remembered anchor's sin and cos exchanged.
     exchange_sin_cos: bool = False
+    version: Literal[1, 2, 3] = 3
+    past_frames: int = 0  # version 1 samples these, in place of remembering instances
+    future_frames: int = 0  # version 3 may sample these too, and then runs only on recordings
 
     def __post_init__(self) -> None:
+        if not (0 <= self.past_frames <= 16 and 0 <= self.future_frames <= 16):
+            raise InputError("past_frames and future_frames must lie between 0 and 16")
+        if bool(self.past_frames) != (self.version == 1):
+            raise InputError("version 1 needs past_frames, and the other versions take none")
+        if self.future_frames and self.version != 3:
+            raise InputError("future_frames are for version 3")
         if self.groups < 1 or self.width < 8 or self.width % 8 or self.width % self.groups:
             raise InputError("width must be a multiple of 8 and of groups")
         if not 0 < self.remembered < self.instances or not 0 < self.outputs <= self.instances:
