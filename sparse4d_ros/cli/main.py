@@ -5,6 +5,7 @@ import sys
 
 from typer import Typer
 
+from sparse4d_ros.cli.bench import bench
 from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
 from sparse4d_ros.cli.train import train
@@ -20,6 +21,7 @@ app = Typer(
 app.command()(download)
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(bench)
 
 
 def main() -> None:

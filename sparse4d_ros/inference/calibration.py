@@ -38,7 +38,9 @@ def calibrated_engine(network: Sparse4D, maker: InputMaker, frames: Iterable[Fra
         build_engine(network, cpu, "int8", images),
     )
     exact, rough = (
-        to_detections(*engine(*samples[-1], *NO_MOTION, torch.tensor(0))[:2], network.spec.classes)
+        to_detections(
+            *engine.step(*samples[-1], *NO_MOTION, torch.tensor(0))[:2], network.spec.classes
+        )
         for engine in engines
     )
     log.info("int8 was calibrated on %d images. %s", len(images), _agreement(exact, rough))

@@ -1,8 +1,8 @@
 """The network, made fast for one device and precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +12,12 @@ from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.inference.step import Step
 from sparse4d_ros.network.model import Sparse4D
 
-Engine: TypeAlias = Callable[..., tuple[Tensor, ...]]  # called as a Step is
-
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class Engine(NamedTuple):
+    step: Callable[..., Sequence[Tensor]]  # called as a Step is
+    encoder: Callable[[Tensor], Sequence[Tensor]]  # that part of it alone, to be timed
 
 
 def build_engine(
@@ -26,13 +29,13 @@ def build_engine(
         from sparse4d_ros.inference.fast.cuda import Replayed, tune_for_cuda
 
         tune_for_cuda(network, DTYPES[precision])
-        return Replayed(Step(network), device)
+        return Engine(Replayed(Step(network), device), Replayed(network.encoder, device))
 
     from sparse4d_ros.inference.fast.cpu import tune_for_cpu
 
     floats = DTYPES.get(precision, torch.bfloat16 if has_bfloat16(device) else torch.float32)
     tune_for_cpu(network, floats, None if calibration is None else calibration.permute(0, 3, 1, 2))
-    return Step(network)
+    return Engine(Step(network), network.encoder)
 
 
 def shrink(network: Sparse4D, instances: int | None, layers: int | None) -> None:

@@ -5,6 +5,7 @@ import re
 import torch
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.inference.fast import onednn
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 
@@ -29,13 +30,21 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def native_precisions(device: torch.device) -> list[str]:
+    """Those that the device has instructions for. The first is the default."""
+    bfloat16 = ["bf16"] if has_bfloat16(device) else []
+    if device.type == "cuda":
+        return ["fp16", *bfloat16, "fp32"]
+    return [*bfloat16, "fp32", *(["int8"] if onednn.AVAILABLE else [])]
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     if name not in PRECISIONS:
         raise unknown_name("precision", name, PRECISIONS)
     if name == "auto":
-        return "fp16" if device.type == "cuda" else "bf16" if has_bfloat16(device) else "fp32"
-    if name == "int8" and device.type != "cpu":
-        raise InputError("precision int8 is for the CPU: set the device to cpu, or use fp16")
+        return native_precisions(device)[0]
+    if name == "int8" and name not in native_precisions(device):
+        raise InputError("precision int8 needs device cpu, on an x86-64 processor")
     if name == "fp16" and device.type == "cpu":
         raise InputError("precision fp16 is for CUDA: on the CPU use bf16, int8 or fp32")
     return name

@@ -52,9 +52,9 @@ class Perception:
 
         self._inputs = InputMaker(self.spec.input, self.device)
         if self.precision == "int8":
-            self._engine = calibrated_engine(network, self._inputs, calibration or ())
+            self.engine = calibrated_engine(network, self._inputs, calibration or ())
         else:
-            self._engine = build_engine(network, self.device, self.precision)
+            self.engine = build_engine(network, self.device, self.precision)
         self._bank = InstanceBank()
         self._tracker = TrackManager(self.spec.classes, tracking or TrackSettings())
         self._previous: Frame | None = None
@@ -68,8 +68,8 @@ class Perception:
         images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
         inputs = Inputs(images, torch.zeros(1, camera_count, 3, 4), torch.ones(1, camera_count))
         arguments = *inputs, *NO_MOTION, torch.tensor(0)
-        _, _, *memory = self._engine(*arguments)
-        self._engine(*arguments, *memory)
+        _, _, *memory = self.engine.step(*arguments)
+        self.engine.step(*arguments, *memory)
 
     def reset(self, reason: str = "asked to") -> None:
         """Start afresh. IDs carry on from where they were, so none is used twice."""
@@ -110,7 +110,7 @@ class Perception:
 
     def _detect(self, frame: Frame, inputs: Inputs) -> Detections:
         motion, memory = self._bank.recall(frame)
-        boxes, ids, *kept = self._engine(*inputs, *motion, torch.tensor(self._next_id), *memory)
+        boxes, ids, *kept = self.engine.step(*inputs, *motion, torch.tensor(self._next_id), *memory)
         self._next_id += self.spec.decoder.instances
         detections = to_detections(boxes, ids, self.spec.classes)
         self._require_finite(

@@ -24,7 +24,7 @@ from sparse4d_ros.training.augmentation import Warp, spoil
 from sparse4d_ros.training.denoising import Copies, make_copies
 from sparse4d_ros.training.recipe import Recipe
 from sparse4d_ros.training.sources import Source
-from sparse4d_ros.training.targets import Targets, depth_map, make_targets
+from sparse4d_ros.training.targets import Targets, depth_maps, make_targets
 
 
 class Batch(NamedTuple):
@@ -71,7 +71,7 @@ class Clips(Dataset[list[Tensor] | InputError]):
             view = fit_view(image.intrinsics, image.base_from_camera, self.spec.input, warp.zoom)
             projection = view.projection(frame.camera_from_base(image) @ frame.base_from_model)
             rgb, projection = warp.flip_and_roll(view.apply(decode_checked(image)), projection)
-            depths = [depth_map(points, projection, size, stride) for stride in self.strides]
+            depths = depth_maps(points, projection, size, self.strides)
             rgb = spoil(rgb, self.recipe.augmentation, rng)
             cameras.append((rgb, projection, 1.0, view.intrinsics.fx, *depths))
         images, *columns = (torch.from_numpy(np.stack(part)) for part in zip(*cameras, strict=True))

@@ -59,7 +59,9 @@ class WorldSource:
     def draw(self, length: int, skip_share: float, rng: Generator) -> Sequence[LabelledFrame]:
         keyframes = _keyframes(KEYFRAMES, length, skip_share, rng)
         seed = int(rng.integers(1 << 31))
-        frames = generate_scene(seed, training=True, keyframes=keyframes, top_row=self._top_row)
+        frames = generate_scene(
+            seed, training=True, keyframes=keyframes, top_row=self._top_row, jpeg=False
+        )
         return [self._relabelled(labelled) for labelled in frames]
 
     def _relabelled(self, labelled: LabelledFrame) -> LabelledFrame:

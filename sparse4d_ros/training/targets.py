@@ -36,13 +36,14 @@ def make_targets(labelled: LabelledFrame, spec: ModelSpec) -> Targets:
     return Targets(anchors, torch.tensor(boxes.labels).long(), torch.tensor(boxes.ids).long())
 
 
-def depth_map(points: Floats, projection: Floats, size: tuple[int, int], stride: int) -> Floats:
-    """The nearest of the points in each cell of `stride` input pixels, or 0 where there is none."""
-    pixels = points @ projection[:, :3].T + projection[:, 3]
-    pixels = pixels[pixels[:, 2] > 0.1]
-    cells = np.floor(pixels[:, :2] / pixels[:, 2:] / stride).astype(int)
-    columns, rows = size[0] // stride, size[1] // stride
-    inside = ((cells >= 0) & (cells < (columns, rows))).all(axis=1)
-    depths = np.full((rows, columns), np.inf)
-    np.minimum.at(depths, (cells[inside, 1], cells[inside, 0]), pixels[inside, 2])
-    return np.where(np.isfinite(depths), depths.clip(max=MAX_DEPTH_M), 0.0)
+def depth_maps(
+    points: Floats, projection: Floats, size: tuple[int, int], strides: list[int]
+) -> list[Floats]:
+    """For each stride, the depth of the nearest point in each cell, or 0 where there is none."""
+    u, v, depths = projection[:, :3] @ points.T + projection[:, 3:]
+    seen = (depths > 0.1) & (u >= 0) & (v >= 0) & (u < size[0] * depths) & (v < size[1] * depths)
+    columns, rows = (np.array([u[seen], v[seen]]) / depths[seen]).astype(int)
+    maps = [np.full((size[1] // stride, size[0] // stride), np.inf) for stride in strides]
+    for nearest, stride in zip(maps, strides, strict=True):
+        np.minimum.at(nearest, (rows // stride, columns // stride), depths[seen])
+    return [np.where(np.isinf(nearest), 0.0, nearest.clip(max=MAX_DEPTH_M)) for nearest in maps]

@@ -6,6 +6,7 @@ from parity import seeded
 from parity.weights import FOLDER
 from scipy.spatial import cKDTree
 
+from sparse4d_ros.inference.step import to_detections
 from sparse4d_ros.network.anchors import Motion
 from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
 
@@ -39,3 +40,37 @@ def share_within(ours, theirs, tolerance=1e-3):
 
 def same_up_to_renaming(id_pairs):
     return len(set(id_pairs)) == len(dict(id_pairs)) == len({b for _, b in id_pairs})
+
+
+@torch.inference_mode()
+def run_parity_case(step):
+    """Yields our boxes and theirs, row for row, with both sets of IDs."""
+    case, memory = recorded(), []
+    for frame, (*views, motion) in enumerate(inputs(case)):
+        boxes, ids, *memory = step(*views, *motion, torch.tensor(900 * frame), *memory)
+        found = to_detections(boxes, ids, ())
+        found = found[counterparts(found.centers, case["boxes"][frame][:, :3])]
+        columns = (
+            found.centers,
+            found.sizes,
+            found.yaws,
+            found.velocities,
+            found.scores,
+            found.labels,
+        )
+        expected = (case[name][frame] for name in ("boxes", "scores", "labels"))
+        yield (
+            np.column_stack(columns),
+            np.column_stack([*expected]),
+            found.ids,
+            case["box_ids"][frame],
+        )
+
+
+def assert_parity(step):
+    id_pairs = []
+    for ours, theirs, our_ids, their_ids in run_parity_case(step):
+        assert share_within(ours, theirs, 2e-3) >= 0.99
+        near = np.abs(ours - theirs)[:, :3].max(axis=1) < 2e-3
+        id_pairs += zip(our_ids[near].tolist(), their_ids[near].tolist(), strict=True)
+    assert same_up_to_renaming(id_pairs)

@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from parity.case import assert_parity, run_parity_case, share_within
+
+from sparse4d_ros.inference.engine import build_engine
+from sparse4d_ros.inference.fast import numba_sampling
+from sparse4d_ros.network import aggregation
+from sparse4d_ros.network.layers import AnchorEmbedding
+from sparse4d_ros.network.loading import load_network
+from sparse4d_ros.network.spec import DecoderSpec
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_tuned_float32_path_gives_the_authors_boxes_and_ids(seeded_checkpoint, device):
+    network = load_network(None, seeded_checkpoint)
+    assert_parity(build_engine(network, torch.device(device), "fp32").step)
+
+
+@needs_cuda
+@pytest.mark.parametrize("triton", [True, False])
+def test_half_precision_stays_close_and_repeats_exactly(seeded_checkpoint, monkeypatch, triton):
+    monkeypatch.setattr("sparse4d_ros.inference.fast.cuda.has_triton", lambda: triton)
+    step = build_engine(load_network(None, seeded_checkpoint), torch.device("cuda"), "fp16").step
+    first, second = ([ours for ours, *_ in run_parity_case(step)] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    ours, theirs, *_ = next(run_parity_case(step))
+    assert share_within(ours[:, :3], theirs[:, :3], 0.02) >= 0.97
+
+
+def sampling_case(dtype, device="cpu"):
+    """Odd sizes, with points inside, outside and behind three cameras, and one that is NaN."""
+    torch.manual_seed(0)
+    levels = [torch.randn(3, 36, 16 >> i, 24 >> i).to(device, dtype) for i in range(2)]
+    projections = torch.tensor([[[40.0, 0, 48, 0], [0, 40, 32, 0], [0, 0, 1, 0]]]).repeat(
+        1, 3, 1, 1
+    )
+    projections[..., 3] = torch.randn(3, 3) * torch.tensor([40, 40, 1])
+    points = 3 * torch.randn(1, 9, 13, 3) + torch.tensor([0, 0, 3])
+    points[0, 0, 0] = torch.nan
+    tensors = (
+        projections,
+        torch.ones(1, 3),
+        points,
+        torch.rand(1, 9, 2, 13, 3),
+        torch.rand(1, 3, 2, 13, 3),
+    )
+    projections, working, *rest = (tensor.to(device) for tensor in tensors)
+    return aggregation.Cameras(levels, projections, working, (96, 64)), *rest
+
+
+def assert_samples_as_the_plain_path(sampler, dtype, device="cpu"):
+    case = sampling_case(dtype, device)
+    expected = aggregation.sample(*case)
+    assert expected.abs().mean() > 0.1
+    torch.testing.assert_close(sampler(*case), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_numba_sampler_equals_the_plain_one(dtype):
+    assert_samples_as_the_plain_path(numba_sampling.sample, dtype)
+
+
+@torch.no_grad()
+def check_triton_kernels(device):
+    from sparse4d_ros.inference.fast import triton_kernels
+
+    assert_samples_as_the_plain_path(triton_kernels.sample, torch.float16, device)
+    embedding = AnchorEmbedding(DecoderSpec(width=96, position_scale_m=15)).to(device)
+    for parameter in embedding.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)
+    anchors = 5 * torch.randn(1, 21, 11, device=device)
+    fused = triton_kernels.FusedEmbedding(embedding)(anchors)
+    torch.testing.assert_close(fused.float(), embedding(anchors), atol=0.02, rtol=0)
+
+
+def test_the_triton_kernels_equal_the_plain_path():
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        check_triton_kernels("cuda")
+    else:  # Triton chooses its interpreter when it is first imported
+        environment = os.environ | {
+            "TRITON_INTERPRET": "1",
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
+        subprocess.run([sys.executable, __file__], env=environment, check=True)
+
+
+if __name__ == "__main__":
+    check_triton_kernels("cpu")
