@@ -74,12 +74,12 @@ class NoisyDetector:
 
         places = boxes.centers[:, :2] @ [1, 1j]
         ranges_m = np.abs(places)
-        along, across = 0.15 + 0.018 * ranges_m, 0.08 + 0.005 * ranges_m
+        along, across = 0.17 + 0.021 * ranges_m, 0.09 + 0.0055 * ranges_m
         places += (along * noise[:, 0] + 1j * across * noise[:, 1]) * places / ranges_m
         places[is_false] = rng.uniform(-40, 40, (len(false), 2)) @ [1, 1j]
         velocities = np.nan_to_num(boxes.velocities)
         speeds = np.linalg.norm(velocities, axis=1, keepdims=True)
-        velocities[:, :2] += (0.15 + 0.025 * speeds) * noise[:, 2:4]
+        velocities[:, :2] += (0.16 + 0.025 * speeds) * noise[:, 2:4]
         turns = 0.1 * noise[:, 4] + np.pi * (rng.random(count) < 0.05)
         probabilities = np.clip(0.85 - 0.01 * ranges_m + 0.15 * noise[:, 5], 0.05, 0.99)
         probabilities[is_false] = 0.15 + rng.exponential(0.08, len(false)).clip(max=0.5)

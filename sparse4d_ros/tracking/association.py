@@ -4,27 +4,89 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.tracking.motion import observation
+from sparse4d_ros.tracking.table import SIZE, YAW, Table, motion_of
 
 Rows: TypeAlias = NDArray[np.int64]
 
-NEIGHBOURS = 8  # boxes weighed for each track
+NEAREST_BOXES = 6  # weighed for each track
 REACH_M = 15.0
-OVERLAP = 0.45  # of a box's length and width: centres this close cannot be two objects'
+
+# Log odds that a box continues a track, on top of the density of its position.
+ANY_BOX = 6.5
+SAME_NETWORK_ID = 6.0
+OTHER_CLASS = -2.5
+OTHER_VELOCITY, OTHER_VELOCITY_M_S = -2.0, 4.0
+TENTATIVE = -1.0
+PER_UNSEEN_S = -0.5
+PER_LOG_PROBABILITY = 1.5
+
+# Distances between centres, as shares of the boxes' length and width.
+OVERLAP = 0.45  # too close for two objects
+SAME_SPOT = 0.15  # too close even for noise
+MERGE_AFTER_S = 0.4
+NEIGHBOUR_SCORE_SHARE = 0.6
 
 
-def nearby_pairs(tracks: Floats, boxes: Floats) -> tuple[Rows, Rows]:
-    """Rows of tracks, each with the rows of the boxes nearest to it."""
-    _, nearest = KDTree(boxes).query(tracks, NEIGHBOURS, distance_upper_bound=REACH_M)
+def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]:
+    """The rows of tracks and of boxes in the likeliest pairing."""
+    mean, covariance = motion_of(tracks).merged()
+    observe, noise = observation(errors)
+    expected = (observe[:, :2] @ mean[..., None])[..., 0]
+    spread = observe[:, :2] @ covariance @ observe[:, :2].swapaxes(1, 2) + noise[:, :2, :2]
+    tree = KDTree(boxes.centers[:, :2], balanced_tree=False)
+    _, nearest = tree.query(expected, NEAREST_BOXES, distance_upper_bound=REACH_M)
     rows, ranks = np.nonzero(nearest < len(boxes))
-    return rows, nearest[rows, ranks]
+    columns = nearest[rows, ranks]
+
+    confirmed, unseen_s = tracks["confirmed"][rows], tracks["unseen_s"][rows]
+    surprise = boxes.velocities[columns, :2] - mean[rows, 2:4]
+    # A new track's velocity is a guess, so it may have moved as this box says.
+    doubt = surprise * (0.5 * unseen_s * (1 - confirmed))[:, None]
+    spread = spread[rows] + doubt[:, :, None] * doubt[:, None]
+    gains = np.zeros((len(tracks), len(boxes)))
+    gains[rows, columns] = np.maximum(
+        ANY_BOX
+        + _log_densities(boxes.centers[columns, :2] - expected[rows], spread)
+        + SAME_NETWORK_ID * (tracks["network_id"][rows] == boxes.ids[columns])
+        + OTHER_CLASS * (tracks["label"][rows] != boxes.labels[columns])
+        + OTHER_VELOCITY * confirmed * np.minimum(np.hypot(*surprise.T) / OTHER_VELOCITY_M_S, 1)
+        + TENTATIVE * (1 - confirmed)
+        + PER_UNSEEN_S * unseen_s
+        + PER_LOG_PROBABILITY * np.log(boxes.probabilities[columns]),
+        0.0,
+    )
+    rows, columns = linear_sum_assignment(gains, maximize=True)
+    worthwhile = gains[rows, columns] > 0
+    return rows[worthwhile], columns[worthwhile]
 
 
-def log_densities(offsets: Floats, covariances: Floats) -> Floats:
+def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float) -> Rows:
+    """Pairs of `shown` rows that have been on one object for long enough, the older first."""
+    shapes = tracks["shape"][shown]
+    pairs, spans = _overlaps(tracks["position"][shown], shapes[:, SIZE], shapes[:, YAW])
+    pairs = shown[pairs]
+    olders, youngers = pairs.T
+    # Noise alone can put two pedestrians in one place. A duplicate would be much the weaker.
+    scores = tracks["score"][pairs]
+    neighbours = (
+        (tracks["shape"][olders, SIZE][:, 1] < 2 * position_error_m)
+        & (scores.min(axis=1) > NEIGHBOUR_SCORE_SHARE * scores.max(axis=1))
+        & (tracks["age_s"][youngers] >= tracks["unseen_s"][olders])
+    )
+    overlap_s = (tracks["overlap_s"][youngers] + dt_s) * (~neighbours | (spans < SAME_SPOT))
+    tracks["overlap_s"] = 0.0
+    tracks["overlap_s"][youngers] = overlap_s
+    waits_s = np.where(neighbours, 2, tracks["confirmed"][youngers]) * MERGE_AFTER_S
+    return np.asarray(pairs[overlap_s >= waits_s])
+
+
+def _log_densities(offsets: Floats, covariances: Floats) -> Floats:
     """Of a 2D Student distribution: a box is far off more often than a Gaussian allows."""
     freedom = 6
     (xx, xy), (_, yy) = covariances.transpose(1, 2, 0)
@@ -35,26 +97,11 @@ def log_densities(offsets: Floats, covariances: Floats) -> Floats:
     return np.asarray(peak - (freedom / 2 + 1) * np.log1p(squared / freedom))
 
 
-def best_matches(tracks: Rows, boxes: Rows, gains: Floats) -> tuple[Rows, Rows]:
-    """The pairs with the largest total gain, each track and box at most once."""
-    worthwhile = gains > 0
-    tracks, boxes, gains = tracks[worthwhile], boxes[worthwhile], gains[worthwhile]
-    if not len(gains):
-        return tracks, boxes
-    # Every track also gets a column of its own, which stands for staying unmatched.
-    alone, box_count = np.arange(tracks.max() + 1), boxes.max() + 1
-    costs = gains.max() + 1 - np.concatenate([gains, np.zeros(len(alone))])
-    cells = np.concatenate([tracks, alone]), np.concatenate([boxes, box_count + alone])
-    tracks, boxes = min_weight_full_bipartite_matching(csr_matrix((costs, cells)))
-    return tracks[boxes < box_count], boxes[boxes < box_count]
-
-
-def overlapping_pairs(positions: Floats, sizes: Floats, yaws: Floats) -> tuple[Rows, Rows]:
-    """Pairs whose centres lie well inside each other's footprint, the lower row first."""
+def _overlaps(positions: Floats, sizes: Floats, yaws: Floats) -> tuple[Rows, Floats]:
+    """Pairs of rows, the lower first, with their centres' distance as a share of their size."""
     reach_m = OVERLAP * sizes[:, :2].max(initial=0.0)
-    pairs = KDTree(positions).query_pairs(reach_m, output_type="ndarray")
+    pairs = KDTree(positions, balanced_tree=False).query_pairs(reach_m, output_type="ndarray")
     offsets = (positions[pairs[:, 0]] - positions[pairs[:, 1]]) @ [1, 1j]
     turned = offsets[:, None] * np.exp(-1j * yaws[pairs])
-    spans = (turned.real / sizes[pairs, 0]) ** 2 + (turned.imag / sizes[pairs, 1]) ** 2
-    first, second = pairs[spans.max(axis=1, initial=0.0) < OVERLAP**2].T
-    return first, second
+    spans = np.hypot(turned.real / sizes[pairs, 0], turned.imag / sizes[pairs, 1]).max(axis=1)
+    return pairs[spans < OVERLAP], spans[spans < OVERLAP]

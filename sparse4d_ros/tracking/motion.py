@@ -24,7 +24,7 @@ STANDING_DRIFT = 0.003  # m^2/s, of the ego pose as much as of the object
 STANDING_SPEED_M_S = 0.03
 UNKNOWN_M, UNKNOWN_M_S = 30.0, 8.0
 
-PERSISTENT_SHARE = np.array([0.7, 0.7, 0.5, 0.5])  # of the error's variance
+PERSISTENT_SHARE = np.array([0.75, 0.75, 0.5, 0.5])  # of the error's variance
 PERSISTENCE_S = np.array([1.5, 1.5, 0.5, 0.5])
 FIRST_VELOCITY_ERROR_M_S, SETTLING_S = 3.0, 0.2
 
@@ -89,7 +89,7 @@ def error_axes(offsets: Floats, speeds: Floats, ages_s: Floats, settings: TrackS
     A velocity is a guess until the network has seen the object twice.
     """
     ranges_m = np.maximum(np.hypot(offsets[:, 0], offsets[:, 1]), 1e-6)
-    along = settings.position_error_m * (0.35 + 0.03 * ranges_m)
+    along = settings.position_error_m * (0.35 + 0.035 * ranges_m)
     across = settings.position_error_m * (0.25 + 0.008 * ranges_m)
     bearings = np.arctan2(offsets[:, 1], offsets[:, 0])
     cos, sin = np.cos(bearings), np.sin(bearings)

@@ -46,12 +46,12 @@ def empty_table(rows: int, class_count: int) -> Table:
     return np.zeros(rows, columns)
 
 
-def started(boxes: Detections, ego: Floats, settings: TrackSettings) -> Table:
+def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
+    """New tracks, which know next to nothing until they are corrected by those boxes."""
     tracks = empty_table(len(boxes), len(boxes.classes))
+    tracks["id"], tracks["label"], tracks["score"] = ids, boxes.labels, boxes.scores
     tracks["shape"], tracks["shape_variances"] = _shapes(boxes), 1e6
-    tracks["label"], tracks["score"] = boxes.labels, boxes.scores
     _set_motion(tracks, Motion.unknown(boxes.centers[:, :2]))
-    correct(tracks, boxes, errors_of(tracks, ego, settings))
     return tracks
 
 
@@ -63,8 +63,9 @@ def predict(tracks: Table, dt_s: float) -> None:
     tracks["shape_variances"] += drift * dt_s
 
 
-def correct(tracks: Table, boxes: Detections, errors: Floats) -> None:
+def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettings) -> None:
     """Take in one box for each track."""
+    errors = errors_of(tracks, ego, settings)
     measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
     _set_motion(tracks, motion_of(tracks).corrected(measured, errors))
     _correct_shape(tracks, boxes)
@@ -72,6 +73,7 @@ def correct(tracks: Table, boxes: Detections, errors: Floats) -> None:
     kept = np.exp(-tracks["unseen_s"] / SCORE_MEMORY_S)
     tracks["score"] = kept * tracks["score"] + (1 - kept) * boxes.scores
     tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
+    tracks["confirmed"] |= tracks["age_s"] >= settings.confirm_s
 
 
 def motion_of(tracks: Table) -> Motion:
