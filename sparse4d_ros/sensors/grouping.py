@@ -67,10 +67,6 @@ class Grouper(Generic[T]):
         self._learned = False
 
     @property
-    def live_count(self) -> int:
-        return sum(lane.is_live for lane in self._lanes.values())
-
-    @property
     def gap_ns(self) -> int | None:
         """The usual time between groups, once it is known."""
         return self._pace.cadence.gap_ns if len(self._pace.cadence.stamps) > 1 else None
