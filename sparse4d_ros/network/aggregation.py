@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sparse4d_ros.network.anchors import place, rotate
+from sparse4d_ros.network.anchors import Motion, place, rotate
 from sparse4d_ros.network.layers import Mlp
 from sparse4d_ros.network.spec import DecoderSpec
 
@@ -23,6 +23,13 @@ class Cameras(NamedTuple):
     projections: Tensor  # (B, C, 3, 4): from the model frame to input pixels
     working: Tensor  # (B, C): 1 for a camera that has an image, else 0
     size: tuple[int, int]  # width and height of the input
+
+
+class Neighbour(NamedTuple):
+    """An earlier or a later frame, for the models that sample those too."""
+
+    cameras: Cameras
+    motion: Motion  # from the present to it
 
 
 # (cameras, points (B, N, P, 3), point weights (B, N, L, P, G), camera weights (B, C, L, P, G))

@@ -24,6 +24,11 @@ class Motion(NamedTuple):
     gap_s: Tensor  # (B,)
 
 
+def chain(first: Motion, second: Motion) -> Motion:
+    pose = rotate(second.current_from_previous[:, None], first.current_from_previous.mT).mT
+    return Motion(pose, first.gap_s + second.gap_s)
+
+
 def rotate(matrix: Tensor, vectors: Tensor) -> Tensor:
     """(..., D, D) x (..., D), elementwise so that no reduced-precision matrix unit gets it."""
     return (matrix * vectors.unsqueeze(-2)).sum(-1)

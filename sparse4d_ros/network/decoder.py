@@ -1,12 +1,14 @@
 """The decoder: instances look at the images, the memory and each other, layer by layer."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.network.aggregation import Aggregation, Cameras, Sampler, sample
-from sparse4d_ros.network.anchors import ANCHOR_SIZE
+from sparse4d_ros.network.aggregation import Aggregation, Cameras, Neighbour, Sampler, sample
+from sparse4d_ros.network.anchors import ANCHOR_SIZE, advance
+from sparse4d_ros.network.future import FutureFusion
 from sparse4d_ros.network.layers import AnchorEmbedding, Attention, FeedForward, Mlp, Refinement
 from sparse4d_ros.network.memory import Instances, Memory, join, merge
 from sparse4d_ros.network.spec import DecoderSpec
@@ -54,6 +56,19 @@ class DecoderLayer(nn.Module):
         queries = torch.cat([features, embedding], dim=-1)
         return self.attention_norm(self.self_attention(queries, queries, features, allowed))
 
+    def look(
+        self,
+        features: Tensor,
+        embedding: Tensor,
+        anchors: Tensor,
+        cameras: Cameras,
+        sampler: Sampler,
+        gap_s: Tensor,
+    ) -> Instances:
+        gathered = self.aggregation(features, embedding, anchors, cameras, sampler)
+        features = self.norm(self.feed_forward(gathered))
+        return Instances(features, self.refinement(features + embedding, anchors, gap_s))
+
 
 class Prediction(NamedTuple):
     """The instances after one layer."""
@@ -79,6 +94,9 @@ class Decoder(nn.Module):
                 Attention(spec, self.widen, self.narrow, dropout) for _ in range(2 if index else 0)
             ]
             self.layers.append(DecoderLayer(spec, classes, levels, attention, dropout))
+        self.future = nn.ModuleList(
+            FutureFusion(spec.width) for _ in range(spec.layers - 1 if spec.future_frames else 0)
+        )
         self.sampler: Sampler = sample
 
     def forward(
@@ -87,6 +105,7 @@ class Decoder(nn.Module):
         memory: Memory | None,
         gap_s: Tensor,
         denoising: Denoising | None = None,
+        neighbours: Sequence[Neighbour] = (),
     ) -> list[Prediction]:
         """`memory` is already in this frame. Returns every layer when training, else the ends."""
         features = self.features.expand(len(gap_s), -1, -1)
@@ -104,14 +123,41 @@ class Decoder(nn.Module):
             embedding = self.embedding(anchors).to(features.dtype)
             if index > 0:
                 features = layer.attend(features, embedding, memory, allowed)
-            gathered = layer.aggregation(features, embedding, anchors, cameras, self.sampler)
-            features = layer.norm(layer.feed_forward(gathered))
-            placed = features + embedding
-            anchors = layer.refinement(placed, anchors, gap_s)
+            seen = layer.look(features, embedding, anchors, cameras, self.sampler, gap_s)
+            if index > 0 and neighbours:
+                seen = self._look_ahead(
+                    index, Instances(features, anchors), seen, neighbours, gap_s
+                )
+            features, anchors = seen
             if self.training or index in (0, len(self.layers) - 1):
-                scores = layer.classifier(features).float(), layer.quality(placed).float()
-                predictions.append(Prediction(features, anchors, *scores))
+                logits, quality = layer.classifier(features), layer.quality(features + embedding)
+                predictions.append(Prediction(features, anchors, logits.float(), quality.float()))
         return predictions
+
+    def _look_ahead(
+        self,
+        index: int,
+        before: Instances,
+        seen: Instances,
+        later: Sequence[Neighbour],
+        gap_s: Tensor,
+    ) -> Instances:
+        """Layer `index` made `seen` of `before`. Fuse in what it makes of them in later frames."""
+        layer, correction = self.layers[index], seen.anchors - before.anchors
+        assert isinstance(layer, DecoderLayer)
+        for neighbour in later:
+            moved = advance(before.anchors, neighbour.motion, exchange_sin_cos=False)
+            features, anchors = layer.look(
+                before.features,
+                self.embedding(moved),
+                moved,
+                neighbour.cameras,
+                self.sampler,
+                gap_s,
+            )
+            sighting = Instances(features, anchors - moved)
+            seen = self.future[index - 1](seen, correction, sighting, neighbour)
+        return seen
 
     def _recall(
         self, first: Prediction, memory: Memory | None, denoising: Denoising | None

@@ -1,9 +1,11 @@
 """Sparse4D (Lin et al., arXiv 2311.11722). Training, inference and export all run this one."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.network.aggregation import Cameras
+from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, Motion
 from sparse4d_ros.network.decoder import Decoder, Denoising, Prediction
 from sparse4d_ros.network.encoder import DenseDepth, Encoder
@@ -31,6 +33,7 @@ class Sparse4D(nn.Module):
         motion: Motion,
         first_id: Tensor,
         denoising: Denoising | None = None,
+        neighbours: Sequence[Neighbour] = (),
     ) -> tuple[list[Prediction], Tensor, Memory]:
         """The layers' predictions, the last one's IDs (B, N), and the next memory.
 
@@ -44,7 +47,7 @@ class Sparse4D(nn.Module):
             ids = torch.cat([memory.ids, ids[:, spec.remembered :]], dim=1)
         # Dividing by a short gap would blow up the velocity corrections.
         divisor_s = torch.where(motion.gap_s < SHORTEST_GAP_S, TRAINING_GAP_S, motion.gap_s)
-        predictions = self.decoder(cameras, memory, divisor_s, denoising)
+        predictions = self.decoder(cameras, memory, divisor_s, denoising, neighbours)
         features, anchors, logits, _ = (rows[:, : spec.instances] for rows in predictions[-1])
         kept = remember(Instances(features, anchors), logits, ids, memory, spec.remembered)
         return predictions, ids, kept

@@ -37,6 +37,7 @@ class Batch(NamedTuple):
     targets: Targets
     copies: Copies
     depths: list[Tensor]  # (B, C, h, w) for each supervised level
+    later: Sequence["Batch"] = ()  # the clip's next frames, for a model that looks ahead
 
 
 class Clips(Dataset[list[Tensor] | InputError]):
@@ -115,8 +116,9 @@ def batches(
             stack_padded([part.to(device, non_blocking=True) for part in column])
             for column in zip(*group, strict=True)
         ]
-        for time in range(clips.length):
-            yield _batch(time == 0, [column[:, time] for column in columns])
+        frames = [_batch(t == 0, [column[:, t] for column in columns]) for t in range(clips.length)]
+        for time, batch in enumerate(frames, start=1):
+            yield batch._replace(later=frames[time : time + clips.spec.decoder.future_frames])
 
 
 def stack_padded(tensors: Sequence[Tensor]) -> Tensor:

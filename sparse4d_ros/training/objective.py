@@ -5,12 +5,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.network.aggregation import sample
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.training import denoising
 from sparse4d_ros.training.batches import Batch
+from sparse4d_ros.training.encoding import encode, later_frames
 from sparse4d_ros.training.losses import depth_loss, instance_losses
 from sparse4d_ros.training.matching import assign, matching_costs
 from sparse4d_ros.training.recipe import Recipe
@@ -31,15 +31,16 @@ class Objective(nn.Module):
         if batch.starts_clip:
             self._memory = self._objects = self._carried = None
         network, targets, noise = self.network, batch.targets, self.recipe.denoising
-        spec, device = network.spec.decoder, batch.images.device
+        spec = network.spec.decoder
         extra, repaired = denoising.prepare(
             batch.copies, self._carried, targets, batch.motion, spec, noise
         )
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-            cameras = network.encode(batch.images, batch.projections, batch.working)
-        cameras = cameras._replace(levels=[level.float() for level in cameras.levels])
+        cameras = encode(network, batch)
+        later = later_frames(network, batch, cameras)
         first_id = batch.targets.ids.new_zeros(())
-        layers, _, memory = network.decode(cameras, self._memory, batch.motion, first_id, extra)
+        layers, _, memory = network.decode(
+            cameras, self._memory, batch.motion, first_id, extra, later
+        )
 
         anchors, logits, quality = (
             torch.stack(rows) for rows in list(zip(*layers, strict=True))[1:]
