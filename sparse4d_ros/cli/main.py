@@ -8,6 +8,8 @@ from typer import Typer
 from sparse4d_ros.cli.bench import bench
 from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
+from sparse4d_ros.cli.export import export
+from sparse4d_ros.cli.simulate import simulate
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console
@@ -19,9 +21,11 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(download)
+app.command()(simulate)
 app.command()(train)
 app.command("eval")(evaluate)
 app.command()(bench)
+app.command()(export)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from sparse4d_ros.simulation.meshes import Finish
 from sparse4d_ros.simulation.scenery import Weather
 
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-# For steps that allocate nothing: counting references to their arguments would take most of the time.
+# For steps that allocate nothing, where counting references to arguments would dominate.
 inlined = njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 
 NEAR_M = 0.3

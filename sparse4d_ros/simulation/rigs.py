@@ -1,13 +1,21 @@
 """The cameras that the generated world is seen through."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
+from sparse4d_ros.sensors.images import MAX_SIDE_PX
+from sparse4d_ros.sensors.model_frame import MODEL_AXES, MODEL_HEIGHT_M
+from sparse4d_ros.sensors.mounts import Mounts
+from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.sensors.rig import Camera, load_rig
+from sparse4d_ros.sensors.transform_tree import TransformTree
 
+LOWEST_CAMERA_M = 0.2
 _OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 # Position in m, yaw in degrees, focal length in px, and ms before the frame's stamp.
 _RING = {
@@ -46,5 +54,36 @@ def default_rig(rng: np.random.Generator) -> MountedRig:
         cx, cy = (np.array([400, 240]) + rng.uniform(-4, 4, 2)).tolist()
         intrinsics = Intrinsics(800, 450, focal_px, focal_px, cx, cy)
         cameras.append(MountedCamera(name, intrinsics, pose, lead_ms * 1_000_000))
-    lidar = make_pose((0.95, 0, 1.84), Rotation.from_euler("z", -90, degrees=True))
+    lidar = make_pose((0.95, 0, MODEL_HEIGHT_M), MODEL_AXES)
     return MountedRig(tuple(cameras), lidar)
+
+
+def mount_rig(name_or_path: str) -> MountedRig | None:
+    """A rig file's cameras, firing together and undistorted. None stands for the default rig."""
+    if name_or_path == "nuscenes":  # whose file holds no calibration
+        return None
+    rig = replace(load_rig(name_or_path), model_frame=None)
+    if not rig.cameras:
+        raise InputError(f"{name_or_path} has no cameras")
+    mounts = Mounts(rig, rig.base_frame or "base_link", TransformTree(PoseHistory()))
+    cameras = []
+    for name, camera in rig.cameras.items():
+        try:
+            cameras.append(_mount(name, camera, mounts))
+        except InputError as error:
+            raise InputError(f"{name_or_path}: camera '{name}': {error}") from None
+    return MountedRig(tuple(cameras), mounts.base_from_model(), mounts.ground_z or 0.0)
+
+
+def _mount(name: str, camera: Camera, mounts: Mounts) -> MountedCamera:
+    calibration, pose = camera.calibration, mounts.base_from_camera(name, camera.frame or name)
+    if calibration is None:
+        raise InputError("to be simulated, it needs 'intrinsics' or a 'calibration_file'")
+    if pose is None:
+        raise InputError("to be simulated, it needs 'extrinsics', or a 'frame' in the rig's 'urdf'")
+    if pose[2, 3] - (mounts.ground_z or 0.0) < LOWEST_CAMERA_M:
+        raise InputError(f"it is under {LOWEST_CAMERA_M} m above the road; check 'ground_z'")
+    lens = calibration.intrinsics(camera.is_rectified)
+    if max(lens.width, lens.height) > MAX_SIDE_PX:
+        raise InputError(f"its picture may be at most {MAX_SIDE_PX} pixels a side")
+    return MountedCamera(name, replace(lens, distortion_model="plumb_bob", distortion=()), pose, 0)

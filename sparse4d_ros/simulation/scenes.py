@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from sparse4d_ros.geometry.annotations import LabelledFrame
-from sparse4d_ros.geometry.cameras import Rgb
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
 from sparse4d_ros.geometry.poses import Pose, invert, transform_points
+from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.simulation.catalogue import CLASSES
 from sparse4d_ros.simulation.rendering import Shot
 from sparse4d_ros.simulation.rigs import MountedCamera, MountedRig, default_rig
@@ -97,10 +96,11 @@ class _Shoot:
         map_from_base, users = self._map_from_base(time_ns), self.world.road_users(time_ns / 1e9)
         map_from_camera = map_from_base @ camera.base_from_camera
         shot = self.world.renderer.shoot(users, full, map_from_camera, self.top_row, rng)
+        picture = Picture.from_rgb(shot.rgb)
         image = CameraImage(
             camera.name,
             self.start_ns + time_ns,
-            _compress(shot.rgb) if self.jpeg else Picture.from_rgb(shot.rgb),
+            as_jpeg(picture) if self.jpeg else picture,
             replace(full, height=full.height - self.top_row, cy=full.cy - self.top_row),
             camera.base_from_camera,
             map_from_base,
@@ -117,10 +117,3 @@ def _visible(shots: tuple[Shot, ...]) -> np.ndarray:
     seen = np.array([shot.seen_px for shot in shots])
     whole = np.array([shot.whole_px for shot in shots])
     return (seen.max(0) >= MIN_SEEN_PX) & (seen.sum(0) >= MIN_SEEN_SHARE * whole.sum(0))
-
-
-def _compress(rgb: Rgb) -> Picture:
-    _, data = cv2.imencode(
-        ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 92]
-    )
-    return Picture(data.tobytes(), "compressed")
