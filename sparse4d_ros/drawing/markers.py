@@ -1,0 +1,180 @@
+"""RViz markers for boxes, made without ROS so that the node and the bag writers share them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sparse4d_ros.drawing import style
+from sparse4d_ros.geometry.boxes import EDGES, UNIT_CORNERS, Boxes
+from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, transform_points
+from sparse4d_ros.geometry.results import Tracks, TrackState
+
+LIFETIME_S = 2.0
+TRAIL_STEP_NS, TRAIL_POINTS = 240_000_000, 12
+LONGEST_GAP_NS = 2_000_000_000  # trails start afresh after a longer one
+_DELETE_ALL = 3
+# The box's edges, and an arrowhead on its roof.
+_ARROWHEAD = np.array([(0.1, -0.5, 0.5), (0.5, 0, 0.5), (0.5, 0, 0.5), (0.1, 0.5, 0.5)])
+_WIREFRAME = np.concatenate([UNIT_CORNERS[EDGES.ravel()], _ARROWHEAD])
+
+
+class Shape(IntEnum):
+    """visualization_msgs/Marker's types."""
+
+    ARROW = 0
+    CUBE = 1
+    LINE_STRIP = 4
+    LINE_LIST = 5
+    TEXT = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Marker:
+    namespace: str
+    id: int
+    shape: Shape
+    colour: style.Colour
+    scale: tuple[float, float, float]
+    opacity: float = 1.0
+    pose: Pose = field(default_factory=lambda: np.eye(4))
+    points: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    text: str = ""
+
+
+class MarkerScene:
+    """Remembers where the shown boxes have been."""
+
+    def __init__(self, min_score: float = style.MIN_SCORE) -> None:
+        self.min_score = min_score
+        self._trails: dict[int, deque[Floats]] = {}  # in the fixed frame
+        self._stamp_ns = self._trail_stamp_ns = 0
+
+    def clear(self) -> None:
+        self._trails = {}
+
+    def update(self, boxes: Boxes, fixed_from_base: Pose, stamp_ns: int) -> list[Marker]:
+        """Everything that there is to show now. Boxes and markers are in the base frame."""
+        if not 0 <= stamp_ns - self._stamp_ns <= LONGEST_GAP_NS:
+            self.clear()
+        self._stamp_ns = stamp_ns
+        boxes = self._shown(boxes)
+        feet = boxes.centers - boxes.rotations[:, :, 2] * boxes.sizes[:, 2:] / 2
+        self._extend_trails(boxes.ids.tolist(), transform_points(fixed_from_base, feet), stamp_ns)
+
+        markers, base_from_fixed = list(_surroundings()), invert(fixed_from_base)
+        speeds, names = style.speeds_of(boxes), boxes.names
+        for row, colour in enumerate(style.colours_of(boxes)):
+            label = f"{names[row]} {boxes.ids[row]}"
+            if speeds[row] > style.MOVING_M_S:
+                label += f"\n{speeds[row]:.1f} m/s"
+                trail = transform_points(base_from_fixed, np.array(self._trails[boxes.ids[row]]))
+                markers += _motion(row, boxes, colour, np.vstack([trail, feet[row]]))
+            markers += _body(row, boxes, colour, label)
+        return markers
+
+    def _shown(self, boxes: Boxes) -> Boxes:
+        """A track that is on show stays through a dip in its score, and while it coasts."""
+        wanted = np.isin(boxes.ids, style.shown(boxes, self.min_score).ids)
+        if isinstance(boxes, Tracks):
+            lingers = (boxes.scores >= self.min_score / 2) | (boxes.states == TrackState.COASTING)
+            wanted |= lingers & np.isin(boxes.ids, list(self._trails))
+        return boxes[wanted]
+
+    def _extend_trails(self, ids: list[int], places: Floats, stamp_ns: int) -> None:
+        due = abs(stamp_ns - self._trail_stamp_ns) >= TRAIL_STEP_NS
+        if due:
+            self._trail_stamp_ns = stamp_ns
+        self._trails = {i: self._trails.get(i, deque(maxlen=TRAIL_POINTS)) for i in ids}
+        for trail, place in zip(self._trails.values(), places, strict=True):
+            if due or not trail:
+                trail.append(place)
+
+
+def _body(row: int, boxes: Boxes, colour: style.Colour, label: str) -> Iterator[Marker]:
+    size, pose = boxes.sizes[row], _placed(boxes.centers[row])
+    pose[:3, :3] = boxes.rotations[row]
+    above = _placed(boxes.centers[row] + (0, 0, size[2] / 2 + 0.9))
+    yield Marker("boxes", row, Shape.CUBE, colour, tuple(size.tolist()), 0.3, pose)
+    yield Marker("edges", row, Shape.LINE_LIST, colour, (0.07, 0, 0), 1.0, pose, _WIREFRAME * size)
+    yield Marker("labels", row, Shape.TEXT, colour, _lettering(0.65), pose=above, text=label)
+
+
+def _motion(row: int, boxes: Boxes, colour: style.Colour, trail: Floats) -> Iterator[Marker]:
+    next_second = boxes.centers[row] + np.outer((0, 1), np.nan_to_num(boxes.velocities[row]))
+    yield Marker("velocities", row, Shape.ARROW, colour, (0.12, 0.4, 0.5), points=next_second)
+    yield Marker("trails", row, Shape.LINE_STRIP, colour, (0.14, 0, 0), 0.55, points=trail)
+
+
+@cache
+def _surroundings() -> list[Marker]:
+    angles = np.linspace(0, 2 * np.pi, 49)
+    circle = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
+    size, pose = style.EGO_SIZE_M, _placed(style.EGO_CENTER_M)
+    markers = [
+        Marker("ego", 0, Shape.CUBE, style.TEXT, size, 0.5, pose),
+        Marker("ego", 1, Shape.LINE_LIST, style.TEXT, (0.07, 0, 0), 1.0, pose, _WIREFRAME * size),
+    ]
+    for m in style.RINGS_M:
+        ahead = _placed((m, 0, 0.4))
+        markers += [
+            Marker("rings", m, Shape.LINE_STRIP, style.MUTED, (0.08, 0, 0), points=m * circle),
+            Marker(
+                "rings", -m, Shape.TEXT, style.MUTED, _lettering(0.9), pose=ahead, text=f"{m} m"
+            ),
+        ]
+    return markers
+
+
+def _lettering(height_m: float) -> tuple[float, float, float]:
+    return 0.3 * height_m, 0, height_m  # RViz 2 takes x as the width of a space
+
+
+def _placed(position: Floats | tuple[float, ...]) -> Pose:
+    pose = np.eye(4)
+    pose[:3, 3] = position
+    return pose
+
+
+def marker_array(
+    markers: list[Marker],
+    header: Any,
+    types: Callable[[str], Any],
+    frame_from_base: Pose | None = None,
+    lifetime_s: float = LIFETIME_S,
+) -> Any:
+    """A MarkerArray that replaces all earlier ones, so a lost message leaves nothing behind.
+
+    `types(name)` gives a message's constructor, which fills in the fields that it is not given.
+    """
+    point, quaternion, pose, vector = (
+        types(f"geometry_msgs/msg/{name}") for name in ("Point", "Quaternion", "Pose", "Vector3")
+    )
+    marker, rgba = types("visualization_msgs/msg/Marker"), types("std_msgs/msg/ColorRGBA")
+    seconds, nanoseconds = divmod(round(lifetime_s * 1e9), 10**9)
+    lifetime = types("builtin_interfaces/msg/Duration")(sec=seconds, nanosec=nanoseconds)
+
+    poses = np.reshape([m.pose for m in markers], (-1, 4, 4))
+    poses = poses if frame_from_base is None else frame_from_base @ poses
+    positions, turns = poses[:, :3, 3].tolist(), quaternion_of(poses).tolist() if markers else []
+    messages = [marker(header=header, action=_DELETE_ALL)]
+    for m, (x, y, z), (i, j, k, w) in zip(markers, positions, turns, strict=True):
+        (red, green, blue), (length, width, height) = m.colour, map(float, m.scale)
+        message = marker(
+            header=header,
+            ns=m.namespace,
+            id=m.id,
+            type=int(m.shape),
+            pose=pose(position=point(x=x, y=y, z=z), orientation=quaternion(x=i, y=j, z=k, w=w)),
+            scale=vector(x=length, y=width, z=height),
+            color=rgba(r=red / 255, g=green / 255, b=blue / 255, a=m.opacity),
+            lifetime=lifetime,
+            points=[point(x=x, y=y, z=z) for x, y, z in m.points.tolist()],
+            text=m.text,
+        )
+        messages.append(message)
+    return types("visualization_msgs/msg/MarkerArray")(markers=messages)
