@@ -1,9 +1,8 @@
 """Frames and ground truth from a folder in nuScenes' format."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,31 +14,24 @@ from scipy.spatial.transform import Rotation
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.annotations import Annotations, LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
-from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
+from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Pose, invert, pose_from_quaternion, transform_points
 from sparse4d_ros.recordings import dataroot_tables as tables
+from sparse4d_ros.recordings.captures import (
+    Capture,
+    Exposure,
+    Scene,
+    lidar_of,
+    moment_of,
+    sweep_exposures,
+)
 from sparse4d_ros.recordings.categories import DETECTION_CLASSES, DETECTION_NAMES, label_of
 from sparse4d_ros.recordings.dataroot_tables import Table, explained, read_index, read_rows
 from sparse4d_ros.recordings.splits import scenes_of_split
 
-log = logging.getLogger(__name__)
-
 LIDAR = "LIDAR_TOP"
 NUSCENES_LOCATIONS = ("boston-seaport", "singapore-")
 XYZW = [1, 2, 3, 0]  # the tables put w first
-
-
-@dataclass(frozen=True, eq=False)
-class Capture:
-    """One image, or one turn of the lidar."""
-
-    channel: str
-    stamp_ns: int
-    path: Path
-    intrinsics: Intrinsics | None  # None for the lidar
-    base_from_sensor: Pose
-    map_from_base: Pose
-    token: str | None  # the sample, if this belongs to a keyframe
 
 
 def is_dataroot(path: Path) -> bool:
@@ -68,6 +60,7 @@ class Dataroot:
                 for row in read_rows(self._folder, "log")
             )
         self._captures_by_sweeps: dict[bool, dict[str, Table]] = {}
+        self._scenes: dict[str, Scene] = {}
 
     def scene_names(
         self,
@@ -99,23 +92,20 @@ class Dataroot:
         return sorted(found, key=lambda capture: capture.stamp_ns)
 
     def frames(self, scene: str, sweeps: bool = False) -> Iterator[Frame]:
-        cameras = self._cameras(scene)
         for exposure in self._exposures(scene, sweeps):
-            yield _with_images(_bare_frame(exposure, scene), exposure, cameras)
+            yield self._scene(scene).frame(exposure)
 
     def frame_count(self, scene: str, sweeps: bool = False) -> int:
         return len(self._exposures(scene, sweeps) if sweeps else self.sample_tokens(scene))
 
     def keyframe(self, token: str, images: bool = True) -> Frame:
-        scene, exposure = self._scene_of[token], self._captures(token)
-        frame = _bare_frame(exposure, scene)
-        return _with_images(frame, exposure, self._cameras(scene)) if images else frame
+        return self._scene(self._scene_of[token]).frame(self._captures(token), images)
 
     def labelled_frames(self, scene: str, classes: Sequence[str]) -> Sequence[LabelledFrame]:
         return _LabelledFrames(self, self.sample_tokens(scene), tuple(classes))
 
     def labelled_frame(self, token: str, classes: Sequence[str]) -> LabelledFrame:
-        frame, lidar = self.keyframe(token), _lidar_of(self._captures(token))
+        frame, lidar = self.keyframe(token), lidar_of(self._captures(token))
         points = None
         if lidar and lidar.path.is_file():
             cloud = read_cloud(lidar.path)[:, :3].astype(np.float64)
@@ -209,16 +199,18 @@ class Dataroot:
             row["sample"] if row["is_keyframe"] else None,
         )
 
-    def _cameras(self, scene: str) -> list[str]:
-        rows = (self._capture_rows(token) for token in self.sample_tokens(scene))
-        used = dict.fromkeys(token for sample in rows for token in sample["calibration"])
-        sensors = [self._calibrations[token] for token in used]
-        return list(dict.fromkeys(name for name, _, matrix in sensors if matrix is not None))
+    def _scene(self, name: str) -> Scene:
+        if name not in self._scenes:
+            samples = (self._capture_rows(token) for token in self.sample_tokens(name))
+            rows = {row["calibration"]: row for sample in samples for row in sample}
+            with explained(self._folder, "sample_data and ego_pose"):
+                self._scenes[name] = Scene.of(name, [self._capture(row) for row in rows.values()])
+        return self._scenes[name]
 
-    def _exposures(self, scene: str, sweeps: bool) -> list[list[Capture]]:
-        if sweeps:
-            raise InputError("sweeps cannot be read yet")
-        return [self._captures(token) for token in self.sample_tokens(scene)]
+    def _exposures(self, scene: str, sweeps: bool) -> list[Exposure]:
+        between = sweep_exposures(self.captures(scene, sweeps)) if sweeps else []
+        keyframes = [self._captures(token) for token in self.sample_tokens(scene)]
+        return sorted(keyframes + between, key=lambda one: moment_of(one).stamp_ns if one else 0)
 
 
 @dataclass(frozen=True)
@@ -248,51 +240,3 @@ def _find_tables(path: Path, version: str | None) -> Path:
     if version not in versions:
         raise unknown_name("version", version, versions)
     return path / version
-
-
-def _lidar_of(exposure: list[Capture]) -> Capture | None:
-    return next((capture for capture in exposure if capture.intrinsics is None), None)
-
-
-def _bare_frame(exposure: list[Capture], scene: str) -> Frame:
-    """The stamp and poses: the lidar's, as in training, or else the newest image's."""
-    if not exposure:
-        raise InputError(f"a sample of {scene} has no row in sample_data")
-    lidar = _lidar_of(exposure)
-    if lidar is None:
-        raise InputError("a dataroot without LIDAR_TOP cannot be read yet")
-    return Frame(
-        lidar.stamp_ns,
-        (),
-        lidar.map_from_base,
-        lidar.base_from_sensor,
-        sequence=scene,
-        token=lidar.token,
-    )
-
-
-def _with_images(frame: Frame, exposure: list[Capture], cameras: list[str]) -> Frame:
-    images, lost = [], []
-    for capture in exposure:
-        if capture.intrinsics is None:
-            continue
-        if not capture.path.is_file():
-            lost.append(capture.path)
-            continue
-        images.append(
-            CameraImage(
-                capture.channel,
-                capture.stamp_ns,
-                Picture(capture.path.read_bytes(), "compressed"),
-                capture.intrinsics,
-                capture.base_from_sensor,
-                capture.map_from_base,
-            )
-        )
-    if lost and not images:
-        raise InputError(f"the images of {frame.sequence} are missing, such as {lost[0]}")
-    for path in lost:
-        log.warning("%s is missing; its frame goes without that camera", path)
-    images.sort(key=lambda image: cameras.index(image.name))
-    missing = tuple(name for name in cameras if name not in {image.name for image in images})
-    return replace(frame, images=tuple(images), missing=missing)

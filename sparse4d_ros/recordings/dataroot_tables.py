@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sparse4d_ros.errors import InputError
 
 Row: TypeAlias = dict[str, Any]
-Table: TypeAlias = NDArray[np.void]
+Table: TypeAlias = np.ndarray  # structured
 
 BLOCK_CHARACTERS = 1 << 20  # also the longest row that can be read
 MAX_VELOCITY_STEP_S = 1.5  # the devkit's: a velocity over longer steps is unknown

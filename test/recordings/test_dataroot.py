@@ -150,3 +150,42 @@ def test_rows_are_read_across_blocks_and_a_cut_is_noticed(tmp_path, monkeypatch)
     (tmp_path / "table.json").write_text(text[:-1], encoding="utf-8")
     with pytest.raises(InputError, match="cut short"):
         list(dataroot_tables.read_rows(tmp_path, "table"))
+
+
+@pytest.mark.parametrize("lidar", ["absent", "facing forward"])
+def test_without_nuscenes_lidar_a_virtual_model_frame_stands_in(boston, lidar):
+    real = next(Dataroot(boston).frames("scene-0103"))
+    if lidar == "absent":
+        edit(boston, "sample_data", lambda rows: [r for r in rows if r["fileformat"] == "jpg"])
+    else:
+        edit(boston, "calibrated_sensor", lambda r: [r[0] | {"rotation": [1, 0, 0, 0]}, *r[1:]])
+    frame = next(Dataroot(boston).frames("scene-0103"))
+    np.testing.assert_allclose(frame.base_from_model, real.base_from_model, atol=0.06)
+    assert (frame.token, frame.stamp_ns) == (real.token, pytest.approx(real.stamp_ns, abs=1e6))
+
+
+def test_sweeps_are_grouped_by_turn_between_the_keyframes(boston):
+    later_us = [100_000, 150_000, 250_000, 350_000, 400_000]
+
+    def with_sweeps(rows):
+        first = [row for row in rows if row["prev"] == ""]
+        sweeps = [
+            row | {"timestamp": row["timestamp"] + delay, "is_key_frame": False}
+            for delay in later_us
+            for row in first
+            if not (delay == 150_000 and "CAM_FRONT_LEFT" in row["filename"])
+        ]
+        return sweeps[::-1] + rows
+
+    edit(boston, "sample_data", with_sweeps)
+    dataroot = Dataroot(boston)
+    frames = list(dataroot.frames("scene-0103", sweeps=True))
+    assert [frame.token is not None for frame in frames] == [True, *[False] * 5, True]
+    assert [frame.missing for frame in frames] == [(), (), ("CAM_FRONT_LEFT",), (), (), (), ()]
+    first = {image.name: image.stamp_ns for image in frames[0].images}
+    for frame, delay in zip(frames[1:6], later_us, strict=True):
+        assert {image.stamp_ns - first[image.name] for image in frame.images} == {1000 * delay}
+    assert (dataroot.frame_count("scene-0103", True), len(dataroot.captures("scene-0103"))) == (
+        7,
+        14,
+    )

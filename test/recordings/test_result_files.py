@@ -1,0 +1,45 @@
+import json
+
+import numpy as np
+import pytest
+from made_up_boxes import box, detections_of, frame_at
+
+from sparse4d_ros.recordings.result_files import detection_records, result_file, tracking_records
+
+
+def test_a_box_is_written_in_the_map_frame_with_nuscenes_conventions():
+    map_from_fixed = frame_at(0, x=100).fixed_from_base
+    frame = frame_at(1.5, 5, 5, 1.0, map_from_fixed=map_from_fixed)
+    found = detections_of([box(7, 10, 20, vy=3, yaw=np.pi / 2, probability=0.5)], frame)
+    assert detection_records(found, frame) == [
+        {
+            "sample_token": "1500000000",
+            "translation": [110, 20, 0.8],
+            "size": [1.9, 4.5, 1.6],
+            "rotation": [0.707107, 0, 0, 0.707107],
+            "velocity": [0, 3],
+            "detection_name": "car",
+            "detection_score": 0.4,
+            "attribute_name": "vehicle.moving",
+        }
+    ]
+
+
+def test_attributes_follow_speed_and_cones_are_not_tracked():
+    frame = frame_at(0)
+    kinds = [("car", 0.19), ("pedestrian", 0.21), ("pedestrian", 0), ("traffic_cone", 1)]
+    found = detections_of([box(n, 9, n, v, name=name) for n, (name, v) in enumerate(kinds)], frame)
+    attributes = [record["attribute_name"] for record in detection_records(found, frame)]
+    assert attributes == ["vehicle.parked", "pedestrian.moving", "pedestrian.standing", ""]
+    assert [record["tracking_id"] for record in tracking_records(found, frame)] == ["0", "1", "2"]
+
+
+def test_a_file_lists_empty_frames_too_and_appears_only_when_whole(tmp_path):
+    path, frame = tmp_path / "boxes.json", frame_at(0, token="a")
+    with result_file(path) as file:
+        file.add(frame, detection_records(detections_of([], frame), frame))
+        file.add(frame_at(1), [])
+    with pytest.raises(KeyboardInterrupt), result_file(path):
+        raise KeyboardInterrupt
+    assert json.loads(path.read_text())["results"] == {"a": [], "1000000000": []}
+    assert list(tmp_path.iterdir()) == [path]
