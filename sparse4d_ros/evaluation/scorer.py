@@ -34,7 +34,7 @@ class Scorer:
         self._samples: list[Sample] = []
         self._scene = 0
         self._last_moment: tuple[str, int] | None = None
-        self._before: dict[str, Boxes] = {}
+        self._before: Mapping[str, Boxes] = {}
 
     def add(
         self,

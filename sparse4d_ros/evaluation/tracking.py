@@ -73,7 +73,8 @@ class _Scene:
         return self._matched[box_count]
 
     def _match(self, threshold: float) -> tuple[Counter[str], list[float]]:
-        accumulator, score_of = MOTAccumulatorCustom(), {}
+        accumulator = MOTAccumulatorCustom()
+        score_of: dict[int, dict[int, float]] = {}
         totals: Counter[str] = Counter()
         for true_ids, ids, scores, distances in self._frames:
             kept = scores >= threshold

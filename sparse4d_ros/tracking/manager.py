@@ -6,16 +6,13 @@ import numpy as np
 
 from sparse4d_ros.errors import unknown_name
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import invert, yaw_rotations
-from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
+from sparse4d_ros.geometry.results import Detections, Tracks
 from sparse4d_ros.tracking import table
 from sparse4d_ros.tracking.association import Rows, duplicates, match
 from sparse4d_ros.tracking.settings import TrackSettings
-from sparse4d_ros.tracking.table import SIZE, YAW, Z
 
 KEEP_SHARE = 0.5  # of the birth probability: a weaker box does not keep a track alive
 TENTATIVE_PATIENCE_S = 0.55  # one missed frame at 2 Hz
-CREEP_M_S = 0.06  # too slow to tell from standing
 
 
 class TrackManager:
@@ -63,7 +60,8 @@ class TrackManager:
 
         loose[born] = ~(ids[born, None] == self._tracks["id"]).any(axis=1)
         self._loose_ids = dict(zip(boxes.ids[loose].tolist(), ids[loose].tolist(), strict=True))
-        return replace(detections, ids=ids), self._published(frame)
+        tracks = table.published(self._tracks[self._shown()], self.classes, frame)
+        return replace(detections, ids=ids), tracks
 
     def _advance_to(self, stamp_ns: int) -> float:
         dt_s = 0.0 if self._stamp_ns is None else (stamp_ns - self._stamp_ns) / 1e9
@@ -108,32 +106,3 @@ class TrackManager:
     def _shown(self) -> Rows:
         limits_s = np.where(self._tracks["confirmed"], self.settings.coast_s, 0.0)
         return np.flatnonzero(self._tracks["unseen_s"] <= limits_s)
-
-    def _published(self, frame: Frame) -> Tracks:
-        tracks = self._tracks[self._shown()]
-        _, covariance = table.motion_of(tracks).merged()
-        position_covariances, velocity_covariances = np.zeros((2, len(tracks), 3, 3))
-        position_covariances[:, :2, :2] = covariance[:, :2, :2]
-        velocity_covariances[:, :2, :2] = covariance[:, 2:4, 2:4] + CREEP_M_S**2 * np.eye(2)
-        position_covariances[:, 2, 2] = tracks["shape_variances"][:, Z] + table.SHAPE_ERROR[Z] ** 2
-        velocity_covariances[:, 2, 2] = self.settings.velocity_error_m_s**2
-        seen_states = np.where(tracks["confirmed"], TrackState.CONFIRMED, TrackState.TENTATIVE)
-        in_base = Tracks(
-            centers=np.column_stack([tracks["position"], tracks["shape"][:, Z]]),
-            sizes=tracks["shape"][:, SIZE].copy(),
-            rotations=yaw_rotations(tracks["shape"][:, YAW]),
-            velocities=np.column_stack([tracks["velocity"], np.zeros(len(tracks))]),
-            labels=tracks["label"].copy(),
-            ids=tracks["id"].copy(),
-            classes=self.classes,
-            scores=tracks["score"] * np.exp(-tracks["unseen_s"]),
-            heading_confidences=tracks["heading_votes"][:, 0] / tracks["heading_votes"].sum(axis=1),
-            position_covariances=position_covariances,
-            velocity_covariances=velocity_covariances,
-            yaw_variances=tracks["shape_variances"][:, YAW] + table.SHAPE_ERROR[YAW] ** 2,
-            states=np.where(tracks["unseen_s"] > 0, TrackState.COASTING, seen_states),
-            ages_s=tracks["age_s"].copy(),
-            unseen_s=tracks["unseen_s"].copy(),
-        ).transformed(invert(frame.fixed_from_base))
-        # Objects stand on the road as the vehicle does, also on a slope.
-        return replace(in_base, rotations=yaw_rotations(in_base.yaws))

@@ -56,7 +56,7 @@ class Motion:
         return mean[:, 0], covariance[:, 0]
 
     def predicted(self, dt_s: float) -> "Motion":
-        flows = self.weights[:, None] * _switches(dt_s).T  # (N, to, from)
+        flows = self.weights[:, None] * _switches(abs(dt_s)).T  # (N, to, from)
         weights = flows.sum(axis=2)
         means, covariances = _mix(flows / weights[..., None], self.means, self.covariances)
         step, noise = _transitions(dt_s)
@@ -68,13 +68,23 @@ class Motion:
         observe, noise = observation(errors)
         cross = observe[:, None] @ self.covariances
         spread = cross @ _transposed(observe)[:, None] + noise[:, None]
-        whiten = _inverse_root(spread)
-        residuals = whiten @ (measured[:, None] - self.means @ _transposed(observe))[..., None]
-        cross = whiten @ cross
+        return self._conditioned(
+            measured[:, None] - self.means @ _transposed(observe), cross, spread
+        )
+
+    def fused(self, other: "Motion") -> "Motion":
+        """Take in an independent estimate of the same states, mode by mode."""
+        prior = Motion(self.weights * other.weights / MODE_SHARES, self.means, self.covariances)
+        spread = self.covariances + other.covariances
+        return prior._conditioned(other.means - self.means, self.covariances, spread)
+
+    def _conditioned(self, residuals: Floats, cross: Floats, spread: Floats) -> "Motion":
+        """The Kalman update, given the residuals' covariance with the state and their own."""
+        whiten = np.linalg.inv(np.linalg.cholesky(spread))
+        residuals, cross = whiten @ residuals[..., None], whiten @ cross
         gain = _transposed(cross)
-        fits = np.log(np.einsum("...ii->...i", whiten)) - 0.5 * residuals[..., 0] ** 2
-        fits = fits.sum(axis=2)
-        weights = self.weights * np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-9
+        fits = (np.log(np.einsum("...ii->...i", whiten)) - 0.5 * residuals[..., 0] ** 2).sum(axis=2)
+        weights = self.weights * np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-12
         return Motion(
             weights / weights.sum(axis=1, keepdims=True),
             self.means + (gain @ residuals)[..., 0],
@@ -117,16 +127,16 @@ def _switches(dt_s: float) -> Floats:
 
 
 def _transitions(dt_s: float) -> tuple[Floats, Floats]:
-    kept = np.exp(-dt_s / PERSISTENCE_S)
+    span_s = abs(dt_s)
+    kept = np.exp(-span_s / PERSISTENCE_S)
+    kicks = ACCELERATION_NOISE * span_s
     step, noise = np.zeros((2, MODES, STATE, STATE))
     step[:], noise[:] = np.diag([1, 1, 1, 1, *kept]), np.diag([0, 0, 0, 0, *(1 - kept**2)])
     for position, velocity in ((0, 2), (1, 3)):
         step[CRUISING:, position, velocity] = dt_s
-        noise[:, position, position] = ACCELERATION_NOISE * dt_s**3 / 3 + STANDING_DRIFT * dt_s
-        noise[:, position, velocity] = noise[:, velocity, position] = (
-            ACCELERATION_NOISE * dt_s**2 / 2
-        )
-        noise[:, velocity, velocity] = ACCELERATION_NOISE * dt_s
+        noise[:, position, position] = kicks * dt_s**2 / 3 + STANDING_DRIFT * span_s
+        noise[:, position, velocity] = noise[:, velocity, position] = kicks * dt_s / 2
+        noise[:, velocity, velocity] = kicks
         step[STANDING, velocity, velocity] = 0.0
         noise[STANDING, velocity, velocity] = STANDING_SPEED_M_S**2
     return step, noise
@@ -141,11 +151,6 @@ def _mix(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Fl
     moments = shares @ moments.reshape(-1, MODES, STATE * STATE)
     outer = mixed[..., None] @ mixed[..., None, :]
     return origin + mixed, moments.reshape(outer.shape) - outer
-
-
-def _inverse_root(matrices: Floats) -> Floats:
-    """The inverses of the Cholesky factors."""
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrices)))
 
 
 def _transposed(matrices: Floats) -> Floats:

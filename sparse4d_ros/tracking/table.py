@@ -1,16 +1,18 @@
 """All that is known of each track, a row each, in the fixed frame."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparse4d_ros.geometry.poses import Floats
-from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import Floats, invert, yaw_rotations
+from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
 from sparse4d_ros.tracking.motion import MODES, STATE, Motion, error_axes
 from sparse4d_ros.tracking.settings import TrackSettings
 
-Table: TypeAlias = NDArray[np.void]
+Table: TypeAlias = np.ndarray  # structured
 
 # A shape is z, length, width, height and yaw, each with a scalar Kalman filter.
 Z, SIZE, YAW = 0, slice(1, 4), 4
@@ -21,6 +23,8 @@ VOTE_MEMORY_S = 2.0
 VOTE_LEAD = 1.2  # a class must lead by this factor to take over
 SCORE_MEMORY_S = 0.3
 CLEARLY_MOVING_M_S = 2.0
+CREEP_M_S = 0.06  # too slow to tell from standing
+CLIMB_M_S = 0.3  # vertical speed is not estimated
 
 
 def empty_table(rows: int, class_count: int) -> Table:
@@ -56,11 +60,12 @@ def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
 
 
 def predict(tracks: Table, dt_s: float) -> None:
+    """Forward in time, or backward if `dt_s` is negative."""
     _set_motion(tracks, motion_of(tracks).predicted(dt_s))
     tracks["age_s"] += dt_s
-    tracks["unseen_s"] += dt_s
+    tracks["unseen_s"] += abs(dt_s)
     drift = SHAPE_DRIFT_PER_S + SHAPE_DRIFT_PER_M * _speeds(tracks)[:, None]
-    tracks["shape_variances"] += drift * dt_s
+    tracks["shape_variances"] += drift * abs(dt_s)
 
 
 def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettings) -> None:
@@ -68,12 +73,52 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
     errors = errors_of(tracks, ego, settings)
     measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
     _set_motion(tracks, motion_of(tracks).corrected(measured, errors))
-    _correct_shape(tracks, boxes)
+    agrees = _correct_shape(tracks, _shapes(boxes), SHAPE_ERROR**2)
+    _vote_on_heading(tracks, boxes, agrees)
     _vote_on_class(tracks, boxes)
     kept = np.exp(-tracks["unseen_s"] / SCORE_MEMORY_S)
     tracks["score"] = kept * tracks["score"] + (1 - kept) * boxes.scores
     tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
     tracks["confirmed"] |= tracks["age_s"] >= settings.confirm_s
+
+
+def fuse(tracks: Table, others: Table) -> None:
+    """Take in independent estimates of the same objects at the same moment."""
+    _set_motion(tracks, motion_of(tracks).fused(motion_of(others)))
+    agrees = _correct_shape(tracks, others["shape"], others["shape_variances"])
+    votes = others["heading_votes"]
+    tracks["heading_votes"] += np.where(agrees[:, None], votes, votes[:, ::-1])
+    _face_the_majority(tracks)
+
+
+def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
+    """In the base frame."""
+    _, covariance = motion_of(tracks).merged()
+    position_covariances, velocity_covariances = np.zeros((2, len(tracks), 3, 3))
+    position_covariances[:, :2, :2] = covariance[:, :2, :2]
+    velocity_covariances[:, :2, :2] = covariance[:, 2:4, 2:4] + CREEP_M_S**2 * np.eye(2)
+    position_covariances[:, 2, 2] = tracks["shape_variances"][:, Z] + SHAPE_ERROR[Z] ** 2
+    velocity_covariances[:, 2, 2] = CLIMB_M_S**2
+    seen_states = np.where(tracks["confirmed"], TrackState.CONFIRMED, TrackState.TENTATIVE)
+    in_base = Tracks(
+        centers=np.column_stack([tracks["position"], tracks["shape"][:, Z]]),
+        sizes=tracks["shape"][:, SIZE].copy(),
+        rotations=yaw_rotations(tracks["shape"][:, YAW]),
+        velocities=np.column_stack([tracks["velocity"], np.zeros(len(tracks))]),
+        labels=tracks["label"].copy(),
+        ids=tracks["id"].copy(),
+        classes=classes,
+        scores=tracks["score"] * np.exp(-tracks["unseen_s"]),
+        heading_confidences=tracks["heading_votes"][:, 0] / tracks["heading_votes"].sum(axis=1),
+        position_covariances=position_covariances,
+        velocity_covariances=velocity_covariances,
+        yaw_variances=tracks["shape_variances"][:, YAW] + SHAPE_ERROR[YAW] ** 2,
+        states=np.where(tracks["unseen_s"] > 0, TrackState.COASTING, seen_states),
+        ages_s=tracks["age_s"].copy(),
+        unseen_s=tracks["unseen_s"].copy(),
+    ).transformed(invert(frame.fixed_from_base))
+    # Objects stand on the road as the vehicle does, also on a slope.
+    return replace(in_base, rotations=yaw_rotations(in_base.yaws))
 
 
 def motion_of(tracks: Table) -> Motion:
@@ -99,16 +144,19 @@ def _shapes(boxes: Detections) -> Floats:
     return np.column_stack([boxes.centers[:, 2], boxes.sizes, boxes.yaws])
 
 
-def _correct_shape(tracks: Table, boxes: Detections) -> None:
-    """The yaw is filtered as an axis; which end is the front is decided by vote."""
-    shape, variances, votes = tracks["shape"], tracks["shape_variances"], tracks["heading_votes"]
-    residuals = _shapes(boxes) - shape
+def _correct_shape(tracks: Table, shapes: Floats, variances: Floats) -> NDArray[np.bool_]:
+    """The yaw is filtered as an axis. Returns whether `shapes` face the same way along it."""
+    residuals = shapes - tracks["shape"]
     agrees = np.cos(residuals[:, YAW]) > 0
     residuals[:, YAW] = (residuals[:, YAW] + np.pi / 2) % np.pi - np.pi / 2
-    gains = variances / (variances + SHAPE_ERROR**2)
-    shape += gains * residuals
-    variances *= 1 - gains
+    gains = tracks["shape_variances"] / (tracks["shape_variances"] + variances)
+    tracks["shape"] += gains * residuals
+    tracks["shape_variances"] *= 1 - gains
+    return agrees
 
+
+def _vote_on_heading(tracks: Table, boxes: Detections, agrees: NDArray[np.bool_]) -> None:
+    shape, votes = tracks["shape"], tracks["heading_votes"]
     confidences = np.clip(boxes.heading_confidences, 0.55, 1.0)
     support = np.where(agrees, confidences, 1 - confidences)
     votes *= np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
@@ -116,6 +164,11 @@ def _correct_shape(tracks: Table, boxes: Detections) -> None:
     # Few things reverse fast.
     forward_m_s = (tracks["velocity"] @ [1, 1j] * np.exp(-1j * shape[:, YAW])).real
     votes += 0.5 * (np.outer(forward_m_s, [1, -1]) > CLEARLY_MOVING_M_S)
+    _face_the_majority(tracks)
+
+
+def _face_the_majority(tracks: Table) -> None:
+    shape, votes = tracks["shape"], tracks["heading_votes"]
     flipped = votes[:, 1] > VOTE_LEAD * votes[:, 0]
     shape[flipped, YAW] += np.pi
     votes[flipped] = votes[flipped, ::-1]
