@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.inference.step import Step
+from sparse4d_ros.inference.variants import is_variant, variant_step
 from sparse4d_ros.network.model import Sparse4D
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -25,6 +26,8 @@ def build_engine(
 ) -> Engine:
     """This uses up `network`. int8 needs `calibration` images, (count, H, W, 3)."""
     network.requires_grad_(False).to(device)
+    if device.type == "cuda" and is_variant(network.spec):
+        return Engine(variant_step(network, DTYPES[precision]), network.encoder)
     if device.type == "cuda":
         from sparse4d_ros.inference.fast.cuda import Replayed, tune_for_cuda
 
@@ -35,7 +38,8 @@ def build_engine(
 
     floats = DTYPES.get(precision, torch.bfloat16 if has_bfloat16(device) else torch.float32)
     tune_for_cpu(network, floats, None if calibration is None else calibration.permute(0, 3, 1, 2))
-    return Engine(Step(network), network.encoder)
+    step = variant_step(network, floats) if is_variant(network.spec) else Step(network)
+    return Engine(step, network.encoder)
 
 
 def shrink(network: Sparse4D, instances: int | None, layers: int | None) -> None:

@@ -1,6 +1,6 @@
 """The streaming entry point: a Frame goes in, detections and tracks come out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
 
@@ -14,9 +14,11 @@ from sparse4d_ros.inference.bank import NO_MOTION, InstanceBank
 from sparse4d_ros.inference.calibration import calibrated_engine
 from sparse4d_ros.inference.continuity import break_between
 from sparse4d_ros.inference.engine import build_engine, shrink
+from sparse4d_ros.inference.future import Foresight, choose_future
 from sparse4d_ros.inference.hardware import choose_device, choose_precision
 from sparse4d_ros.inference.inputs import InputMaker, Inputs
 from sparse4d_ros.inference.step import to_detections
+from sparse4d_ros.inference.variants import check_precision
 from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.tracking.manager import TrackManager
 from sparse4d_ros.tracking.settings import TrackSettings
@@ -27,6 +29,7 @@ class Perception:
 
     `model` is a name or a model file, and `checkpoint` replaces its own weights. `instances` and
     `layers` trade accuracy for time. `calibration` holds typical frames, for int8 precision.
+    `future` is how many later frames `step` gets from `look_ahead`; None is the model's number.
     """
 
     def __init__(
@@ -40,12 +43,15 @@ class Perception:
         instances: int | None = None,
         layers: int | None = None,
         calibration: Iterable[Frame] | None = None,
+        future: int | None = 0,
     ) -> None:
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device)
         network = load_network(model, checkpoint)
         shrink(network, instances, layers)
         self.spec = network.spec
+        self.future = choose_future(self.spec, future)
+        check_precision(self.spec, self.precision)
         self.score_threshold = score_threshold
         self.min_cameras = 1
         self.network_detections: Detections | None = None  # the last step's, under the bank's IDs
@@ -55,6 +61,7 @@ class Perception:
             self.engine = calibrated_engine(network, self._inputs, calibration or ())
         else:
             self.engine = build_engine(network, self.device, self.precision)
+        self._foresight = Foresight(self.engine.step, self._inputs) if self.future else None
         self._bank = InstanceBank()
         self._tracker = TrackManager(self.spec.classes, tracking or TrackSettings())
         self._previous: Frame | None = None
@@ -78,7 +85,7 @@ class Perception:
         self._previous, self._restart = None, reason
 
     @torch.inference_mode()
-    def step(self, frame: Frame) -> Result:
+    def step(self, frame: Frame, later: Sequence[Frame] = ()) -> Result:
         started = perf_counter()
         self._check_poses(frame)
         inputs, left_out = self._inputs.make(frame)
@@ -90,7 +97,7 @@ class Perception:
             self.reset(reason)
         prepared = perf_counter()
 
-        self.network_detections = self._detect(frame, inputs)
+        self.network_detections = self._detect(frame, inputs, later)
         detected = perf_counter()
 
         detections, tracks = self._tracker.update(self.network_detections, frame)
@@ -108,9 +115,10 @@ class Perception:
             stage_ms=dict(zip(("images", "network", "tracking"), times_ms.tolist(), strict=True)),
         )
 
-    def _detect(self, frame: Frame, inputs: Inputs) -> Detections:
+    def _detect(self, frame: Frame, inputs: Inputs, later: Sequence[Frame]) -> Detections:
         motion, memory = self._bank.recall(frame)
-        boxes, ids, *kept = self.engine.step(*inputs, *motion, torch.tensor(self._next_id), *memory)
+        step = self._foresight.step_for(frame, later) if self._foresight else self.engine.step
+        boxes, ids, *kept = step(*inputs, *motion, torch.tensor(self._next_id), *memory)
         self._next_id += self.spec.decoder.instances
         detections = to_detections(boxes, ids, self.spec.classes)
         self._require_finite(

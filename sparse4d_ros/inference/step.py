@@ -1,13 +1,16 @@
 """One frame as a pure function of tensors: what a CUDA graph captures and ONNX exports."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparse4d_ros.geometry.poses import yaw_rotations
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.network.aggregation import Cameras
+from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import COS, LOG_SIZE, POSITION, SIN, VELOCITY, Motion
+from sparse4d_ros.network.decoder import Prediction
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
 
@@ -29,6 +32,7 @@ class Step(nn.Module):
         gap_s: Tensor,
         first_id: Tensor,
         *memory: Tensor,
+        neighbours: Sequence[Neighbour] = (),
     ) -> tuple[Tensor, ...]:
         """Returns boxes (B, outputs, 15), their IDs, and the parts of the next Memory.
 
@@ -39,14 +43,18 @@ class Step(nn.Module):
             Memory(*memory) if memory else None,
             Motion(current_from_previous, gap_s),
             first_id,
+            neighbours=neighbours,
         )
-        _, anchors, logits, quality = predictions[-1]
+        return *self.best_boxes(predictions[-1], ids), *kept
+
+    def best_boxes(self, last: Prediction, ids: Tensor) -> tuple[Tensor, Tensor]:
+        _, anchors, logits, quality = last
         probabilities, labels = logits.sigmoid().max(-1)
         centerness, yawness = quality.sigmoid().unbind(-1)
         columns = [probabilities * centerness, probabilities, yawness, labels.float()]
         boxes = torch.cat([anchors, torch.stack(columns, dim=-1)], dim=-1)
         best = probabilities.topk(self.network.spec.decoder.outputs).indices
-        return pick(boxes, best), pick(ids, best), *kept
+        return pick(boxes, best), pick(ids, best)
 
 
 def to_detections(boxes: Tensor, ids: Tensor, classes: tuple[str, ...]) -> Detections:

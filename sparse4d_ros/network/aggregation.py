@@ -31,10 +31,24 @@ class Neighbour(NamedTuple):
     cameras: Cameras
     motion: Motion  # from the present to it
 
+    @staticmethod
+    def present(cameras: Cameras) -> "Neighbour":
+        gap_s = torch.zeros_like(cameras.working[:, 0])
+        pose = torch.eye(4, device=gap_s.device).expand(len(gap_s), -1, -1)
+        return Neighbour(cameras, Motion(pose, gap_s))
+
 
 # (cameras, points (B, N, P, 3), point weights (B, N, L, P, G), camera weights (B, C, L, P, G))
 # to the weighted sum (B, N, D). The fast paths bring their own.
 Sampler: TypeAlias = Callable[[Cameras, Tensor, Tensor, Tensor], Tensor]
+
+
+def project(cameras: Cameras, points: Tensor) -> Tensor:
+    """(B, N, P, 3) points to (B, C, N, P, 2) places, which lie between 0 and 1 in an image."""
+    projections = cameras.projections[:, :, None, None]
+    u, v, depth = (rotate(projections[..., :3], points[:, None]) + projections[..., 3]).unbind(-1)
+    width, height = cameras.size
+    return torch.stack([u / width, v / height], dim=-1) / depth.clamp(min=MIN_DEPTH_M)[..., None]
 
 
 def sample(
@@ -46,10 +60,7 @@ def sample(
 ) -> Tensor:
     """The plain Sampler. It has gradients and fixed shapes, and samples unseen points too."""
     batch, count, _, keypoints, groups = point_weights.shape
-    projections = cameras.projections[:, :, None, None]
-    u, v, depth = (rotate(projections[..., :3], points[:, None]) + projections[..., 3]).unbind(-1)
-    width, height = cameras.size
-    grid = torch.stack([u / width, v / height], dim=-1) / depth.clamp(min=MIN_DEPTH_M)[..., None]
+    grid = project(cameras, points)
     inside = (grid.amin(-1) > 0) & (grid.amax(-1) < 1)  # (B, C, N, P)
     grid = torch.where(inside[..., None], 2 * grid - 1, -2.0).flatten(0, 1)
     counts = F.dropout(inside.float(), dropout, training=dropout > 0)[:, :, None]
@@ -67,15 +78,27 @@ def sample(
     return total.flatten(1, 2).transpose(1, 2)
 
 
-class Aggregation(nn.Module):
+class Keypoints(nn.Module):
     fixed_offsets: Tensor
 
-    def __init__(self, spec: DecoderSpec, levels: int) -> None:
+    def __init__(self, spec: DecoderSpec) -> None:
         super().__init__()
-        self.shape = (levels, FIXED_KEYPOINTS + spec.learned_keypoints, spec.groups)
+        self.keypoints = FIXED_KEYPOINTS + spec.learned_keypoints
         faces = torch.stack([torch.eye(3), -torch.eye(3)], dim=1).flatten(0, 1)
-        self.register_buffer("fixed_offsets", F.pad(0.45 * faces, (0, 0, 1, 0)))
+        offsets = F.pad(0.45 * faces, (0, 0, 1, 0))
+        self.register_buffer("fixed_offsets", offsets, persistent=spec.version == 3)
         self.learned_offsets = nn.Linear(spec.width, 3 * spec.learned_keypoints)
+
+    def place(self, features: Tensor, anchors: Tensor) -> Tensor:
+        learned = self.learned_offsets(features).unflatten(-1, (-1, 3)).sigmoid() - 0.5
+        fixed = self.fixed_offsets.expand(*learned.shape[:2], -1, -1)
+        return place(anchors, torch.cat([fixed, learned], dim=2))
+
+
+class Aggregation(Keypoints):
+    def __init__(self, spec: DecoderSpec, levels: int) -> None:
+        super().__init__(spec)
+        self.shape = (levels, self.keypoints, spec.groups)
         self.camera_embedding = Mlp(12, spec.width, depth=1, blocks=2)
         self.weights = nn.Linear(spec.width, torch.Size(self.shape).numel())
         self.output = nn.Linear(spec.width, spec.width)
@@ -88,9 +111,7 @@ class Aggregation(nn.Module):
         cameras: Cameras,
         sampler: Sampler,
     ) -> Tensor:
-        learned = self.learned_offsets(features).unflatten(-1, (-1, 3)).sigmoid() - 0.5
-        fixed = self.fixed_offsets.expand(*learned.shape[:2], -1, -1)
-        points = place(anchors, torch.cat([fixed, learned], dim=2))
+        points = self.place(features, anchors)
         gathered = sampler(cameras, points, *self.weigh(features + embedding, cameras))
         return torch.cat([self.output(gathered.to(features.dtype)), features], dim=-1)
 

@@ -29,6 +29,13 @@ def chain(first: Motion, second: Motion) -> Motion:
     return Motion(pose, first.gap_s + second.gap_s)
 
 
+def reverse(motion: Motion) -> Motion:
+    pose = motion.current_from_previous.clone()
+    pose[:, :3, :3] = motion.current_from_previous[:, :3, :3].mT
+    pose[:, :3, 3] = -rotate(pose[:, :3, :3], pose[:, :3, 3])
+    return Motion(pose, -motion.gap_s)
+
+
 def rotate(matrix: Tensor, vectors: Tensor) -> Tensor:
     """(..., D, D) x (..., D), elementwise so that no reduced-precision matrix unit gets it."""
     return (matrix * vectors.unsqueeze(-2)).sum(-1)

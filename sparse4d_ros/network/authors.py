@@ -5,6 +5,7 @@ import re
 import torch
 from torch import Tensor
 
+from sparse4d_ros.network.encoder import RGB_STD
 from sparse4d_ros.network.spec import ModelSpec
 
 _UNUSED = "head.instance_bank.anchor_handler.fix_scale"
@@ -47,20 +48,32 @@ _RENAMES = [
     (r"refinement\.layers", "refinement.mlp"),
     (r"refinement\.cls_layers", "classifier"),
     (r"refinement\.quality_layers", "quality"),
+    # v1 and v2. v1's first release had no instance bank.
+    ("output_fc", "output"),
+    (r"temp_module\.fusion_layer", "fusion"),
+    (r"head\.depth_module\.depth_fc", "decoder.depth_reweighting.mlp"),
+    (r"(mlp\.\d)\.layers\.0\.0", r"\1.hidden"),
+    (r"(mlp\.\d)\.layers\.1", r"\1.output"),
+    (r"head\.anchor", "decoder.anchors"),
+    (r"head\.instance_feature\.weight", "decoder.features"),
+]
+_DEFORMABLE_RENAMES = [
+    (r"conv\.conv_offset", "offsets.conv"),
+    (r"(stages\.[23]\.\d+\.spatial)\.(conv|norm)", r"\1.mix.\2"),
 ]
 
 
 def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     """The same tensors under our names. A name that is not known stays as it is."""
     # Their decoder is one flat list of steps.
-    looking = ["aggregation", "feed_forward", "norm", "refinement"]
-    attending = ["temporal_attention", "self_attention", "attention_norm"]
     steps = [
         f"decoder.layers.{index}.{step}"
         for index in range(spec.decoder.layers)
-        for step in (attending + looking if index else looking)
+        for step in _steps(index, spec.decoder.version)
     ]
     renames = [(rf"head\.layers\.{index}", step) for index, step in enumerate(steps)] + _RENAMES
+    if spec.backbone.kind == "resnet_dcn":
+        renames += _DEFORMABLE_RENAMES
     patterns = [(re.compile(rf"\b{theirs}\b"), ours) for theirs, ours in renames]
 
     renamed = {}
@@ -74,5 +87,24 @@ def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
             parts = zip(("query", "key", "value"), torch.tensor_split(tensor, 3), strict=True)
             renamed |= {f"{owner}.{role}.{leaf}": part for role, part in parts}
         else:
-            renamed[name] = tensor
+            renamed[name] = (
+                _from_dcn(name, tensor) if spec.backbone.kind == "resnet_dcn" else tensor
+            )
     return renamed
+
+
+def _steps(layer: int, version: int) -> list[str]:
+    attending = ["self_attention", "attention_norm"]
+    digesting = ["feed_forward", "norm", "refinement"]
+    if version == 1:
+        return [*attending, "aggregation", "aggregation_norm", *digesting]
+    return [*(["temporal_attention", *attending] if layer else []), "aggregation", *digesting]
+
+
+def _from_dcn(name: str, tensor: Tensor) -> Tensor:
+    if name.endswith("stem.0.conv.weight") and tensor.shape == (64, 3, 7, 7):
+        # It read BGR that was centred but not scaled.
+        return tensor.flip(1) * torch.tensor(RGB_STD).view(3, 1, 1)
+    if name.endswith("mix.conv.weight") and tensor.dim() == 4:
+        return tensor.permute(0, 2, 3, 1).flatten(1)[..., None, None]
+    return tensor

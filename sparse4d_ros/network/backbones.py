@@ -1,11 +1,15 @@
 """Image backbones. Each gives feature maps, finest first, and lists their channels and strides."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
+from sparse4d_ros.network import bilinear
 from sparse4d_ros.network.spec import ModelSpec
+from sparse4d_ros.network.timm_backbone import TimmBackbone
 
 
 class ConvUnit(nn.Module):
@@ -38,12 +42,36 @@ class ConvUnit(nn.Module):
         return self.conv
 
 
+class DeformableUnit(nn.Module):
+    """A 3x3 ConvUnit whose nine taps each move and fade as the image says (DCNv2)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.offsets = ConvUnit(channels, 3 * 9, 3, relu=False, norm=False)
+        self.mix = ConvUnit(9 * channels, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        images, rows, columns, taps = (
+            torch.arange(count, device=x.device) for count in (len(x), *x.shape[2:], 9)
+        )
+        offsets = self.offsets(x).float().permute(0, 2, 3, 1)  # (images, h, w, 27)
+        down = rows.view(-1, 1, 1) + taps // 3 - 1 + offsets[..., 0:18:2]
+        across = columns.view(-1, 1) + taps % 3 - 1 + offsets[..., 1:18:2]
+        masks = offsets[..., 18:, None].sigmoid()
+        values = bilinear.read(x, images.view(-1, 1, 1, 1), across, down, masks)
+        return self.mix(values.flatten(3).permute(0, 3, 1, 2))
+
+
 class Bottleneck(nn.Module):
-    def __init__(self, inputs: int, inner: int, stride: int) -> None:
+    def __init__(
+        self, inputs: int, inner: int, stride: int, caffe: bool = False, deformable: bool = False
+    ) -> None:
+        """Caffe's ResNets stride on the first convolution, and torchvision's on the second."""
         super().__init__()
         outputs = 4 * inner
-        self.reduce = ConvUnit(inputs, inner, 1)
-        self.spatial = ConvUnit(inner, inner, 3, stride)
+        first, second = (stride, 1) if caffe else (1, stride)
+        self.reduce = ConvUnit(inputs, inner, 1, first)
+        self.spatial = DeformableUnit(inner) if deformable else ConvUnit(inner, inner, 3, second)
         self.expand = ConvUnit(inner, outputs, 1)
         self.shortcut = (
             nn.Identity() if inputs == outputs else ConvUnit(inputs, outputs, 1, stride, relu=False)
@@ -65,6 +93,8 @@ class BasicBlock(nn.Module):
 
 class Staged(nn.Module):
     """A stem, then stages that each give one feature map."""
+
+    normalisation = None  # ImageNet's
 
     def __init__(
         self, stem: nn.Module, stages: list[nn.Module], channels: list[int], finest: int
@@ -97,10 +127,11 @@ def resnet(spec: ModelSpec) -> Staged:
     stem = nn.Sequential(ConvUnit(3, 64, 7, stride=2), nn.MaxPool2d(3, stride=2, padding=1))
     stages: list[nn.Module] = []
     channels = [64]
+    dcn = spec.backbone.kind == "resnet_dcn"
     for index, count in enumerate(spec.backbone.blocks):
-        inner = 64 << index
-        first = Bottleneck(channels[-1], inner, stride=2 if index else 1)
-        rest = (Bottleneck(4 * inner, inner, stride=1) for _ in range(count - 1))
+        inner, style = 64 << index, (dcn, dcn and index >= 2)
+        first = Bottleneck(channels[-1], inner, 2 if index else 1, *style)
+        rest = (Bottleneck(4 * inner, inner, 1, *style) for _ in range(count - 1))
         stages.append(nn.Sequential(first, *rest))
         channels.append(4 * inner)
     return Staged(stem, stages, channels[1:], finest=4)
@@ -121,4 +152,9 @@ def compact(spec: ModelSpec) -> Staged:
     return Staged(stem, stages, channels, finest=8)
 
 
-BACKBONES = {"resnet": resnet, "compact": compact}
+BACKBONES: dict[str, Callable[[ModelSpec], Staged | TimmBackbone]] = {
+    "resnet": resnet,
+    "resnet_dcn": resnet,
+    "compact": compact,
+    "timm": TimmBackbone,
+}

@@ -12,6 +12,7 @@ from sparse4d_ros.network.future import FutureFusion
 from sparse4d_ros.network.layers import AnchorEmbedding, Attention, FeedForward, Mlp, Refinement
 from sparse4d_ros.network.memory import Instances, Memory, join, merge
 from sparse4d_ros.network.spec import DecoderSpec
+from sparse4d_ros.network.v2 import CoupledAttention, NoQuality, SummedEmbedding
 
 
 class Denoising(NamedTuple):
@@ -30,7 +31,7 @@ class DecoderLayer(nn.Module):
         spec: DecoderSpec,
         classes: int,
         levels: int,
-        attention: list[Attention],
+        attention: Sequence[nn.Module],
         dropout: float,
     ) -> None:
         super().__init__()
@@ -42,7 +43,9 @@ class DecoderLayer(nn.Module):
         self.norm = nn.LayerNorm(spec.width)
         self.refinement = Refinement(spec.width)
         self.classifier = Mlp(spec.width, spec.width, depth=1, blocks=2, outputs=classes)
-        self.quality = Mlp(spec.width, spec.width, depth=1, blocks=2, outputs=2)
+        self.quality: nn.Module = NoQuality()
+        if spec.version == 3:
+            self.quality = Mlp(spec.width, spec.width, depth=1, blocks=2, outputs=2)
 
     def attend(
         self, features: Tensor, embedding: Tensor, memory: Memory | None, allowed: Tensor | None
@@ -85,19 +88,29 @@ class Decoder(nn.Module):
         self.spec = spec
         self.features = nn.Parameter(torch.zeros(spec.instances, spec.width), requires_grad=False)
         self.anchors = nn.Parameter(torch.zeros(spec.instances, ANCHOR_SIZE))
-        self.embedding = AnchorEmbedding(spec)
-        self.widen = nn.Linear(spec.width, 2 * spec.width, bias=False)
-        self.narrow = nn.Linear(2 * spec.width, spec.width, bias=False)
-        self.layers = nn.ModuleList()
-        for index in range(spec.layers):
-            attention = [
-                Attention(spec, self.widen, self.narrow, dropout) for _ in range(2 if index else 0)
-            ]
-            self.layers.append(DecoderLayer(spec, classes, levels, attention, dropout))
+        if spec.version == 3:
+            self.embedding = AnchorEmbedding(spec)
+            self.widen = nn.Linear(spec.width, 2 * spec.width, bias=False)
+            self.narrow = nn.Linear(2 * spec.width, spec.width, bias=False)
+        else:
+            self.embedding = SummedEmbedding(spec)  # type: ignore[assignment]
+        self.layers = nn.ModuleList(
+            self.make_layer(index, classes, levels, dropout) for index in range(spec.layers)
+        )
         self.future = nn.ModuleList(
             FutureFusion(spec.width) for _ in range(spec.layers - 1 if spec.future_frames else 0)
         )
         self.sampler: Sampler = sample
+
+    def make_layer(self, index: int, classes: int, levels: int, dropout: float) -> nn.Module:
+        spec = self.spec
+        attention = [
+            Attention(spec, self.widen, self.narrow, dropout)
+            if spec.version == 3
+            else CoupledAttention(spec)
+            for _ in range(2 if index else 0)
+        ]
+        return DecoderLayer(spec, classes, levels, attention, dropout)
 
     def forward(
         self,

@@ -19,19 +19,23 @@ class Encoder(nn.Module):
         super().__init__()
         width = spec.decoder.width
         self.backbone = BACKBONES[spec.backbone.kind](spec)
+        # v1's pyramid trades the finest level for one more at the coarse end.
+        shift = 1 if spec.decoder.version == 1 else 0
         self.laterals = nn.ModuleList(
             ConvUnit(channels, width, 1, relu=False, norm=False)
-            for channels in self.backbone.channels
+            for channels in self.backbone.channels[shift:]
         )
         self.outputs = nn.ModuleList(
-            ConvUnit(width, width, 3, relu=False, norm=False) for _ in self.laterals
+            ConvUnit(width, width, 3, stride, relu=False, norm=False)
+            for stride in [1] * len(self.laterals) + [2] * shift
         )
-        self.register_buffer("mean", torch.tensor(RGB_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(RGB_STD).view(3, 1, 1), persistent=False)
+        mean, std = self.backbone.normalisation or (RGB_MEAN, RGB_STD)
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """(images, 3, H, W), RGB from 0 to 255, to one (images, width, h, w) map per level."""
-        maps = self.backbone((images - self.mean) / self.std)
+        maps = self.backbone((images - self.mean) / self.std)[-len(self.laterals) :]
         levels: list[Tensor] = []
         coarser = None
         for index in reversed(range(len(maps))):
@@ -39,7 +43,7 @@ class Encoder(nn.Module):
                 coarser = F.interpolate(coarser, size=maps[index].shape[-2:], mode="nearest")
             coarser = self.laterals[index](maps[index], coarser)
             levels.insert(0, self.outputs[index](coarser))
-        return levels
+        return levels + [extra(levels[-1]) for extra in list(self.outputs)[len(maps) :]]
 
 
 class DenseDepth(nn.Module):

@@ -11,6 +11,7 @@ from sparse4d_ros.network.decoder import Decoder, Denoising, Prediction
 from sparse4d_ros.network.encoder import DenseDepth, Encoder
 from sparse4d_ros.network.memory import Instances, Memory, age, remember
 from sparse4d_ros.network.spec import ModelSpec
+from sparse4d_ros.network.v1 import V1Decoder
 
 
 class Sparse4D(nn.Module):
@@ -18,8 +19,10 @@ class Sparse4D(nn.Module):
         super().__init__()
         self.spec = spec
         self.encoder = Encoder(spec)
-        self.decoder = Decoder(spec.decoder, len(spec.classes), len(self.encoder.outputs), dropout)
-        self.depth = DenseDepth(spec.decoder.width)
+        decoder = V1Decoder if spec.decoder.version == 1 else Decoder
+        self.decoder = decoder(spec.decoder, len(spec.classes), len(self.encoder.outputs), dropout)
+        if spec.decoder.version > 1:
+            self.depth = DenseDepth(spec.decoder.width)
 
     def encode(self, images: Tensor, projections: Tensor, working: Tensor) -> Cameras:
         """`images` is (B, C, H, W, 3), RGB from 0 to 255. See Cameras for the rest."""

@@ -1,5 +1,6 @@
 """What a model file describes: sizes, classes, input, and where the weights are."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -31,6 +32,25 @@ class BackboneSpec:
     pretrained: str | None = None  # the timm weights that training starts from
     name: str = ""  # timm: the architecture
 
+    def __post_init__(self) -> None:
+        if self.kind == "timm":
+            if not self.name or self.blocks or self.channels:
+                raise InputError("a timm backbone takes a name, and no blocks or channels")
+            if self.pretrained and not re.fullmatch(
+                rf"{re.escape(self.name)}\.\w+", self.pretrained
+            ):
+                raise InputError(
+                    f"pretrained must name timm weights of {self.name}: {self.name}.TAG"
+                )
+            return
+        if self.name:
+            raise InputError("only a backbone of kind timm takes a name")
+        if not 3 <= len(self.blocks) <= 4 or not all(0 < count <= 64 for count in self.blocks):
+            raise InputError("blocks must list 3 or 4 stages, each of 1 to 64 blocks")
+        wanted = len(self.blocks) + 1 if self.kind == "compact" else 0
+        if len(self.channels) != wanted or not all(0 < count <= 4096 for count in self.channels):
+            raise InputError(f"this backbone takes {wanted} channels, each between 1 and 4096")
+
 
 @dataclass(frozen=True)
 class DecoderSpec:
@@ -55,6 +75,8 @@ class DecoderSpec:
             raise InputError("version 1 needs past_frames, and the other versions take none")
         if self.future_frames and self.version != 3:
             raise InputError("future_frames are for version 3")
+        if not (0 < self.learned_keypoints <= 64 and self.position_scale_m > 0):
+            raise InputError("learned_keypoints must be 1 to 64, and position_scale_m positive")
         if self.groups < 1 or self.width < 8 or self.width % 8 or self.width % self.groups:
             raise InputError("width must be a multiple of 8 and of groups")
         if not 0 < self.remembered < self.instances or not 0 < self.outputs <= self.instances:

@@ -68,7 +68,7 @@ class Trainer:
                         self._save_progress()
                         saved_at = monotonic()
                     torch.manual_seed(hash((self.recipe.seed, self.step, self.rank)))
-                losses = self._learn_from(batch)
+                losses = self.learn_from(batch)
                 recent.append(torch.stack(list(losses.values())).detach())
                 if self.step % max(steps // CURVE_POINTS, 1) == 0 or self.step == steps:
                     total = self._record(list(losses), recent)
@@ -83,7 +83,7 @@ class Trainer:
         indices = range(first * schedule.batch + self.rank, last * schedule.batch, self.processes)
         return batches(self.clips, indices, schedule.batch // self.processes, self.device, workers)
 
-    def _learn_from(self, batch: Batch) -> dict[str, Tensor]:
+    def learn_from(self, batch: Batch) -> dict[str, Tensor]:
         schedule, settings = self.recipe.schedule, self.recipe.losses
         loyal = self.step < settings.loyalty_until * schedule.steps
         losses: dict[str, Tensor] = self.objective(batch, settings.loyalty * loyal)

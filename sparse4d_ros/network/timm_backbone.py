@@ -1,0 +1,70 @@
+"""Any of timm's image models as a backbone."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.network.spec import ModelSpec
+
+STRIDES = (4, 8, 16, 32)
+
+
+def create_features(spec: ModelSpec, pretrained: bool) -> nn.Module:
+    """timm's model, giving a list of feature maps."""
+    try:
+        import timm
+    except ImportError:
+        raise InputError(
+            f"model {spec.name} needs timm: pip install 'sparse4d_ros[timm]'"
+        ) from None
+
+    if spec.backbone.name not in timm.list_models():
+        raise unknown_name("timm backbone", spec.backbone.name, timm.list_models())
+    name, size = (
+        spec.backbone.pretrained or spec.backbone.name,
+        (spec.input.height, spec.input.width),
+    )
+    try:
+        settings = timm.models.resolve_pretrained_cfg(name)
+        sizing = {"img_size": size} if settings.fixed_input_size else {}
+        model = timm.create_model(name, pretrained, features_only=True, **sizing)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"timm cannot make a backbone of {name}: {error}") from None
+    model.normalisation = [[255 * x for x in rgb] for rgb in (settings.mean, settings.std)]
+    return model
+
+
+class TimmBackbone(nn.Module):
+    """Its last four maps, brought to the usual strides. A plain transformer's all share one."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.model = create_features(spec, pretrained=False)
+        channels, reductions = (
+            self.model.feature_info.channels(),
+            self.model.feature_info.reduction(),
+        )
+        self.taken = [max(len(channels) - back, 0) for back in (4, 3, 2, 1)]
+        self.channels = [channels[index] for index in self.taken]
+        self.reductions = [reductions[index] for index in self.taken]
+        self.strides = list(STRIDES)
+        self.normalisation = self.model.normalisation
+        self.channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
+        self.autocast_to: torch.dtype | None = None  # set by inference
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        if self.autocast_to is None:
+            maps = self.model(images)
+        else:
+            with torch.autocast(images.device.type, self.autocast_to):
+                maps = self.model(images)
+        levels = []
+        for index, reduction, stride in zip(self.taken, self.reductions, STRIDES, strict=True):
+            level = maps[index].permute(0, 3, 1, 2) if self.channels_last else maps[index]
+            if reduction != stride:
+                level = F.interpolate(level, scale_factor=reduction / stride, mode="bilinear")
+            # Patches that do not divide the image leave out its last rows and columns.
+            rows, columns = (images.shape[axis] // stride - level.shape[axis] for axis in (2, 3))
+            levels.append(F.pad(level, (0, columns, 0, rows)) if rows or columns else level)
+        return levels
