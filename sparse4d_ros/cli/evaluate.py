@@ -17,6 +17,7 @@ def evaluate(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     sweeps: options.Sweeps = False,
+    future: options.Future = None,
     version: options.Version = None,
     split: options.Split = None,
     scenes: options.Scenes = None,
@@ -36,7 +37,9 @@ def evaluate(
     if json and json.exists() and json.resolve().parent == (data.path / data.version).resolve():
         raise InputError(f"{json} is one of the dataroot's tables, and would be overwritten")
     calibration = (frame for name in names for frame in data.frames(name))
-    perception = Perception(model, checkpoint, device, precision, calibration=calibration)
+    perception = Perception(
+        model, checkpoint, device, precision, calibration=calibration, future=future
+    )
     scores = evaluate(perception, data, names, sweeps)
     report.print_scores(scores)
     if json:

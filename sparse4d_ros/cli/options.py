@@ -17,5 +17,9 @@ Sweeps = Annotated[bool, Option("--sweeps", help="Every exposure, not only the k
 Version = Annotated[str | None, Option(help="A dataroot's folder of tables, such as v1.0-mini.")]
 Split = Annotated[str | None, Option(help="A nuScenes split, such as val, or 'all'.")]
 Scenes = Annotated[list[str] | None, Option("--scene", help="Only this scene. May be repeated.")]
+Future = Annotated[
+    int | None,
+    Option(help="Later frames to look at, for a model trained so. Default: the model's number."),
+]
 Instances = Annotated[int | None, Option(help="Fewer instances, for a small computer.")]
 Layers = Annotated[int | None, Option(help="Fewer decoder layers, for a small computer.")]

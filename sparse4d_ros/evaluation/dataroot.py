@@ -8,6 +8,7 @@ from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert
 from sparse4d_ros.geometry.results import Detections, Tracks
+from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.categories import label_of
@@ -28,8 +29,8 @@ def evaluate(
         keyframes = sum(dataroot.frame_count(scene) for scene in scenes)
         task = progress.add_task("keyframes", total=keyframes)
         for scene in scenes:
-            for frame in dataroot.frames(scene, sweeps):
-                tracks = perception.step(frame).tracks
+            for frame, later in look_ahead(dataroot.frames(scene, sweeps), perception.future):
+                tracks = perception.step(frame, later).tracks
                 assert perception.network_detections is not None
                 add_frame(scorer, dataroot, frame, perception.network_detections, tracks)
                 progress.advance(task, frame.token is not None)

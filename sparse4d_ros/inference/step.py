@@ -10,9 +10,9 @@ from sparse4d_ros.geometry.poses import yaw_rotations
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import COS, LOG_SIZE, POSITION, SIN, VELOCITY, Motion
-from sparse4d_ros.network.decoder import Prediction
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.network.v2 import best_pairs
 
 
 class Step(nn.Module):
@@ -45,16 +45,16 @@ class Step(nn.Module):
             first_id,
             neighbours=neighbours,
         )
-        return *self.best_boxes(predictions[-1], ids), *kept
-
-    def best_boxes(self, last: Prediction, ids: Tensor) -> tuple[Tensor, Tensor]:
-        _, anchors, logits, quality = last
+        _, anchors, logits, quality = predictions[-1]
+        spec = self.network.spec.decoder
+        if spec.version < 3:
+            anchors, logits, quality, ids = best_pairs(anchors, logits, quality, ids, spec.outputs)
         probabilities, labels = logits.sigmoid().max(-1)
         centerness, yawness = quality.sigmoid().unbind(-1)
         columns = [probabilities * centerness, probabilities, yawness, labels.float()]
         boxes = torch.cat([anchors, torch.stack(columns, dim=-1)], dim=-1)
-        best = probabilities.topk(self.network.spec.decoder.outputs).indices
-        return pick(boxes, best), pick(ids, best)
+        best = probabilities.topk(spec.outputs).indices
+        return pick(boxes, best), pick(ids, best), *kept
 
 
 def to_detections(boxes: Tensor, ids: Tensor, classes: tuple[str, ...]) -> Detections:

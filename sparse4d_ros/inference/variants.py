@@ -11,13 +11,9 @@ from sparse4d_ros.inference.step import Step
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import Motion, chain, reverse
 from sparse4d_ros.network.backbones import ConvUnit
-from sparse4d_ros.network.decoder import Prediction
-from sparse4d_ros.network.memory import pick
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import ModelSpec
 from sparse4d_ros.network.timm_backbone import TimmBackbone
-
-RUNNER_UP_IDS = 1 << 48  # times its class number, this keeps a second guess's ID apart
 
 
 def has_int8(spec: ModelSpec) -> bool:
@@ -69,21 +65,6 @@ class VariantStep(Step):
         past = [Neighbour(one, chain(back, motion)) for one, motion in _unpack(memory, cameras)]
         boxes, ids, *_ = super().decode(cameras, pose, gap_s, first_id, neighbours=past)
         return boxes, ids, *_pack([*past, Neighbour.present(cameras)][-past_frames:])
-
-    def best_boxes(self, last: Prediction, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Before v3, the best pairs of instance and class: one box may come under two classes."""
-        if self.network.spec.decoder.version == 3:
-            return super().best_boxes(last, ids)
-        classes = last.logits.shape[-1]
-        pairs = last.logits.flatten(1).topk(self.network.spec.decoder.outputs).indices
-        slots, labels = pairs // classes, pairs % classes
-        chosen = Prediction(*(pick(rows, slots) for rows in last))
-        runner_up = labels != chosen.logits.argmax(-1)
-        others = labels[..., None] != torch.arange(classes, device=labels.device)
-        return super().best_boxes(
-            chosen._replace(logits=chosen.logits.masked_fill(others, -torch.inf)),
-            pick(ids, slots) + runner_up * (labels + 1) * RUNNER_UP_IDS,
-        )
 
     def _on_device(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         return [tensor.to(self.network.decoder.anchors.device) for tensor in tensors]

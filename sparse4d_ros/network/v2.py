@@ -5,7 +5,10 @@ from torch import Tensor, nn
 
 from sparse4d_ros.network.anchors import LOG_SIZE, POSITION, VELOCITY, YAW
 from sparse4d_ros.network.layers import Mlp, attend
+from sparse4d_ros.network.memory import pick
 from sparse4d_ros.network.spec import DecoderSpec
+
+RUNNER_UP_IDS = 1 << 48  # times its class's number, this sets a second guess's ID apart
 
 
 class SummedEmbedding(nn.Module):
@@ -49,3 +52,16 @@ class NoQuality(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.full_like(x[..., :2], self.SURE_LOGIT)
+
+
+def best_pairs(
+    anchors: Tensor, logits: Tensor, quality: Tensor, ids: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A row for each of the likeliest pairs of instance and class. A box may come twice."""
+    classes = logits.shape[-1]
+    pairs = logits.flatten(1).topk(count).indices
+    slots, labels = pairs // classes, pairs % classes
+    anchors, logits, quality, ids = (pick(rows, slots) for rows in (anchors, logits, quality, ids))
+    ids = ids + (labels != logits.argmax(-1)) * (labels + 1) * RUNNER_UP_IDS
+    others = labels[..., None] != torch.arange(classes, device=labels.device)
+    return anchors, logits.masked_fill(others, -torch.inf), quality, ids
