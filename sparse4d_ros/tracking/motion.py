@@ -22,7 +22,8 @@ SWITCHES_PER_S = np.array([[0.0, 0.01, 0.03], [0.02, 0.0, 0.2], [0.2, 0.8, 0.0]]
 ACCELERATION_NOISE = np.array([0.0, 0.1, 4.0])  # m^2/s^3
 STANDING_DRIFT = 0.003  # m^2/s, of the ego pose as much as of the object
 STANDING_SPEED_M_S = 0.03
-UNKNOWN_M, UNKNOWN_M_S = 30.0, 8.0
+UNKNOWN_M = 30.0
+UNKNOWN_M_S = np.array([STANDING_SPEED_M_S, 8.0, 8.0])
 
 PERSISTENT_SHARE = np.array([0.75, 0.75, 0.5, 0.5])  # of the error's variance
 PERSISTENCE_S = np.array([1.5, 1.5, 0.5, 0.5])
@@ -41,8 +42,7 @@ class Motion:
         means = np.zeros((len(positions), MODES, STATE))
         means[..., :2] = positions[:, None]
         variances = np.ones_like(means)
-        variances[..., :2], variances[..., 2:4] = UNKNOWN_M**2, UNKNOWN_M_S**2
-        variances[:, STANDING, 2:4] = STANDING_SPEED_M_S**2
+        variances[..., :2], variances[..., 2:4] = UNKNOWN_M**2, UNKNOWN_M_S[:, None] ** 2
         weights = np.tile(MODE_SHARES, (len(positions), 1))
         return Motion(weights, means, variances[..., None] * np.eye(STATE))
 
@@ -74,7 +74,9 @@ class Motion:
 
     def fused(self, other: "Motion") -> "Motion":
         """Take in an independent estimate of the same states, mode by mode."""
-        prior = Motion(self.weights * other.weights / MODE_SHARES, self.means, self.covariances)
+        # Both started from the same prior, which must count only once.
+        weights = self.weights * other.weights * UNKNOWN_M_S**2 / MODE_SHARES
+        prior = Motion(weights / weights.sum(axis=1, keepdims=True), self.means, self.covariances)
         spread = self.covariances + other.covariances
         return prior._conditioned(other.means - self.means, self.covariances, spread)
 
@@ -84,7 +86,7 @@ class Motion:
         residuals, cross = whiten @ residuals[..., None], whiten @ cross
         gain = _transposed(cross)
         fits = (np.log(np.einsum("...ii->...i", whiten)) - 0.5 * residuals[..., 0] ** 2).sum(axis=2)
-        weights = self.weights * np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-12
+        weights = self.weights * np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-30
         return Motion(
             weights / weights.sum(axis=1, keepdims=True),
             self.means + (gain @ residuals)[..., 0],
