@@ -6,9 +6,11 @@ import sys
 from typer import Typer
 
 from sparse4d_ros.cli.bench import bench
+from sparse4d_ros.cli.convert import convert
 from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
 from sparse4d_ros.cli.export import export
+from sparse4d_ros.cli.run import run
 from sparse4d_ros.cli.simulate import simulate
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
@@ -20,6 +22,8 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(run)
+app.command()(convert)
 app.command()(download)
 app.command()(simulate)
 app.command()(train)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+Recording = Annotated[Path, Argument(help="A bag, or a dataroot in nuScenes' format.")]
 Model = Annotated[
     str | None,
     Option(help="A model's name or file. Default: the checkpoint's own, else sparse4dv3_r50."),

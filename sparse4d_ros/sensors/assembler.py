@@ -59,8 +59,8 @@ class Assembler:
 
         self._tree = TransformTree(poses)
         self.mounts = Mounts(rig, self.base_frame, self._tree)
-        self._ego = EgoMotion(rig, self.base_frame, self._tree)
-        self._feeds = {
+        self.ego = EgoMotion(rig, self.base_frame, self._tree)
+        self.feeds = {
             name: CameraFeed(name, camera, rig.allow_repeated_pictures)
             for name, camera in rig.cameras.items()
         }
@@ -74,24 +74,24 @@ class Assembler:
         self._now_s = self._made_s = -math.inf
 
     def add_image(self, camera: str, message: Any, now_s: float) -> None:
-        shot = self._feeds[camera].receive(message, now_s)
+        shot = self.feeds[camera].receive(message, now_s)
         if shot and self._timeline.accept(shot):
             self._grouper.add(shot)
         elif shot:
             self._follow_jump(now_s)
 
     def add_camera_info(self, camera: str, message: Any) -> None:
-        self._feeds[camera].calibrate(message)
+        self.feeds[camera].calibrate(message)
 
     def add_transforms(self, message: Any, static: bool = False) -> None:
         for transform in transforms_of(message):
             self.add_transform(transform, static)
 
     def add_odometry(self, message: Any) -> None:
-        self.add_transform(self._ego.odometry_transform(message))
+        self.add_transform(self.ego.odometry_transform(message))
 
     def add_transform(self, transform: Transform, static: bool = False) -> None:
-        if not static and self._ego.goes_back(transform):
+        if not static and self.ego.goes_back(transform):
             self._finish_after(transform.stamp_ns + REWIND_NS // 2)
             self._tree.forget_motion()
         self._tree.add(transform, static)
@@ -107,7 +107,7 @@ class Assembler:
         return frames
 
     def cameras(self, now_s: float) -> dict[str, CameraReport]:
-        return {name: feed.report(now_s) for name, feed in self._feeds.items()}
+        return {name: feed.report(now_s) for name, feed in self.feeds.items()}
 
     def problem(self, now_s: float) -> str | None:
         """Why no frames come, if none do."""
@@ -117,8 +117,20 @@ class Assembler:
         causes = [report.detail for report in reports if report.detail]
         if 0 < len(reports) - len(causes) < self.min_cameras:
             causes.insert(0, f"fewer than min_cameras, {self.min_cameras}, work")
-        pose_problem = self.pose_problem if self._ego.fixed_frame else self._ego.absence
+        pose_problem = self.pose_problem if self.ego.fixed_frame else self.ego.absence
         return "; ".join(filter(None, [pose_problem, *causes])) or None
+
+    def faults_in(self, samples: dict[str, list[Any]]) -> list[str]:
+        """What would stop these first images of each camera from ever being used."""
+        faults = [self.feeds[name].fault_in(samples[name], self.mounts) for name in samples]
+        if not any(samples.values()):
+            faults.append("no camera has an image")
+        if not any(faults):
+            try:
+                self.mounts.base_from_model()
+            except InputError as error:
+                faults.append(str(error))
+        return list(filter(None, [*faults, None if self.ego.fixed_frame else self.ego.absence]))
 
     def frame_from_base(self, name: str, frame: Frame) -> Pose:
         name = frame_name(name)
@@ -137,7 +149,7 @@ class Assembler:
         return pose
 
     def _follow_jump(self, now_s: float) -> None:
-        jump = self._timeline.has_strays and self._timeline.jump(now_s, self._ego.newest_ns)
+        jump = self._timeline.has_strays and self._timeline.jump(now_s, self.ego.newest_ns)
         if not jump:
             return
         if jump.went_back:
@@ -162,10 +174,10 @@ class Assembler:
     def _is_due(self, exposure: _Exposure, now_s: float) -> bool:
         if now_s >= exposure.since_s + self.max_pose_wait_s or len(self._waiting) > MAX_WAITING:
             return True
-        if not all(self._ego.has_reached(shot.stamp_ns) for shot in exposure.shots.values()):
+        if not all(self.ego.has_reached(shot.stamp_ns) for shot in exposure.shots.values()):
             return False
         # Calibration may trail a camera's first images. It is not waited for after that.
-        feeds = (self._feeds[name] for name in exposure.shots)
+        feeds = (self.feeds[name] for name in exposure.shots)
         young = [feed for feed in feeds if now_s < feed.first_arrival_s + self.max_pose_wait_s]
         if any(not feed.is_calibrated(self.mounts) for feed in young):
             return False
@@ -196,7 +208,7 @@ class Assembler:
 
     def _usable_cameras(self, exposure: _Exposure) -> dict[str, tuple[Intrinsics, Pose]]:
         usable = {}
-        for name, feed in self._feeds.items():
+        for name, feed in self.feeds.items():
             if name not in exposure.shots:
                 feed.count_absent(self._timeline.offset_s(name), self._now_s)
                 continue
@@ -212,21 +224,21 @@ class Assembler:
         stamps = [shot.stamp_ns for shot in shots]
         pose_stamps = stamps
         if self.rig.stamped_when_sent:
-            pose_stamps = [self._ego.next_stamp(max(stamps))] * len(stamps)
-        poses = {stamp: self._ego.fixed_from_base(stamp) for stamp in set(pose_stamps)}
+            pose_stamps = [self.ego.next_stamp(max(stamps))] * len(stamps)
+        poses = {stamp: self.ego.fixed_from_base(stamp) for stamp in set(pose_stamps)}
         images = tuple(
             CameraImage(s.camera, s.stamp_ns, s.content.picture, *usable[s.camera], poses[stamp])
             for s, stamp in zip(shots, pose_stamps, strict=True)
         )
-        if self.fixed_frame not in (None, self._ego.fixed_frame):
+        if self.fixed_frame not in (None, self.ego.fixed_frame):
             self.restarts["the fixed frame changed"] += 1
-        self.fixed_frame, self.map_frame = self._ego.fixed_frame, self._ego.map_frame
+        self.fixed_frame, self.map_frame = self.ego.fixed_frame, self.ego.map_frame
         return Frame(
             max(stamps),
             images,
             poses[max(pose_stamps)],
             self.mounts.base_from_model(),
-            self._ego.map_from_fixed(max(pose_stamps)),
-            missing=tuple(name for name in self._feeds if name not in usable),
+            self.ego.map_from_fixed(max(pose_stamps)),
+            missing=tuple(name for name in self.feeds if name not in usable),
             sequence=str(self.restarts.total()),
         )

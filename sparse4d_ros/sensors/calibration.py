@@ -131,9 +131,9 @@ class CalibrationFile:
     camera_name: Any = None
     camera_model: str = ""  # some versions' name for the next
     distortion_model: str = ""
-    distortion_coefficients: _Matrix = _Matrix(())  # noqa: RUF009
-    rectification_matrix: _Matrix = _Matrix(())  # noqa: RUF009
-    projection_matrix: _Matrix = _Matrix(())  # noqa: RUF009
+    distortion_coefficients: _Matrix = _Matrix(())
+    rectification_matrix: _Matrix = _Matrix(())
+    projection_matrix: _Matrix = _Matrix(())
 
     def calibration(self) -> Calibration:
         return Calibration(

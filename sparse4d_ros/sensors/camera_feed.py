@@ -117,6 +117,21 @@ class CameraFeed:
             )
         return intrinsics, pose @ self._calibration.camera_from_rectified() if rectified else pose
 
+    def fault_in(self, images: list[Any], mounts: Mounts) -> str | None:
+        """Why none of these images can be used, if none can."""
+        for image in images:
+            try:
+                if shot := self.receive(image, 0.0):
+                    self.geometry(shot.content, mounts)
+                    return None
+            except CameraFault as fault:
+                self.count_fault(fault.state, str(fault), 0.0)
+        return self.last_fault
+
+    @property
+    def last_fault(self) -> str | None:
+        return self.describe(self._fault[1]) if self._fault[1] else None
+
     def count_used(self) -> None:
         self._used += 1
         self._lost += self._absences if self._absences < SILENT_AFTER and self._used > 1 else 0

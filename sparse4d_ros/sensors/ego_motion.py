@@ -14,6 +14,7 @@ from sparse4d_ros.sensors.transform_tree import TransformTree
 MAX_EXTRAPOLATION_NS = 60_000_000  # a recording's first turn begins before its first pose
 MAX_POSE_GAP_NS = 2 * NS_PER_S
 REWIND_NS = NS_PER_S  # poses less out of order than this are only late
+WORLD_FRAMES = ("odom", "map", "world")
 # Odometry gets a frame of its own, since TF may give the frame that it describes another parent.
 _ODOMETRY = "sparse4d_odometry"
 
@@ -40,13 +41,13 @@ class EgoMotion:
         if self._rig.fixed_frame:
             return self._rig.fixed_frame if self._rig.fixed_frame in lineage[1:] else None
         moves = any(frame in self._tree.stamps for frame in lineage)
-        root = lineage[-1] if moves else _named(lineage[1:], "world")
-        return _named(lineage[1:], "odom") or _named(lineage[1:], "map") or root
+        usual = filter(None, (named(lineage[1:], name) for name in WORLD_FRAMES))
+        return next(usual, lineage[-1] if moves else None)
 
     @property
     def map_frame(self) -> str | None:
         fixed = self.fixed_frame
-        return fixed and (_named(self._tree.lineage(fixed), "map") or fixed)
+        return fixed and (named(self._tree.lineage(fixed), "map") or fixed)
 
     @property
     def stamps(self) -> list[list[int]]:
@@ -83,7 +84,7 @@ class EgoMotion:
             side = "before the first" if stamp_ns < edge else "after the last"
             raise InputError(
                 f"the images are stamped {abs(stamp_ns - edge) / NS_PER_S:.3f} s {side} "
-                f"pose of {self._source}"
+                f"pose of {self.source}"
             )
         pose = self._lookup(edge)
         inner = min(max(2 * edge - stamp_ns, first), last)
@@ -108,10 +109,13 @@ class EgoMotion:
             return f"no ego pose has come on {self._rig.odometry_topic}"
         wanted = self._rig.fixed_frame or "map or odom"
         known = ", ".join(self._tree.frames[:20]) or "none"
-        return f"TF has no transform from {wanted} to {self._base} (its frames: {known})"
+        return (
+            f"TF has no transform from {wanted} to {self._base} (its frames: {known}), "
+            "and the rig file has no 'odometry_topic'"
+        )
 
     @property
-    def _source(self) -> str:
+    def source(self) -> str:
         return self._rig.odometry_topic or f"{self.fixed_frame} -> {self._base} in TF"
 
     def _links(self) -> list[str]:
@@ -127,29 +131,29 @@ class EgoMotion:
             if after == stamp_ns:
                 continue
             if any(t.child == frame and before < t.stamp_ns < after for t in self._tree.not_finite):
-                raise NotFinite(f"the pose of {self._source} is not finite")
+                raise NotFinite(f"the pose of {self.source} is not finite")
             is_far = min(stamp_ns - before, after - stamp_ns) > MAX_EXTRAPOLATION_NS
             if is_far and MAX_POSE_GAP_NS < after - before < np.inf:
                 gap_s = (after - before) / NS_PER_S
-                raise InputError(f"the poses of {self._source} stopped for {gap_s:.1f} s")
+                raise InputError(f"the poses of {self.source} stopped for {gap_s:.1f} s")
         if self.fixed_frame is None or not all(self.stamps):
             raise InputError(self.absence)
 
     def _lookup(self, stamp_ns: int) -> Pose:
         pose = self._tree.poses.lookup(self.fixed_frame or "", self._moving_frame, stamp_ns)
         if pose is None:
-            raise InputError(f"the links of {self._source} have no time in common")
+            raise InputError(f"the links of {self.source} have no time in common")
         if self._odometry_child == self._base:
             return pose
         child_from_base = self._tree.latest(self._odometry_child, self._base)
         if child_from_base is None:
             raise InputError(
-                f"{self._source} is the pose of {self._odometry_child}, "
+                f"{self.source} is the pose of {self._odometry_child}, "
                 f"and TF has no transform from that to {self._base}"
             )
         return pose @ child_from_base
 
 
-def _named(frames: list[str], name: str) -> str | None:
+def named(frames: list[str], name: str) -> str | None:
     """Also under a robot's prefix."""
     return next((frame for frame in frames if frame.rpartition("/")[2].lower() == name), None)

@@ -54,8 +54,8 @@ class _Lane(Generic[T]):
 
 
 class Grouper(Generic[T]):
-    """With `settle_s`, nothing is grouped until the timing has been watched for that long, and a
-    silent camera is waited for like any other: right for recordings, where waiting is free."""
+    """`settle_s` is for recordings, where waiting is free: the timing is watched for that long
+    before the first group, and every late image is waited for that long."""
 
     def __init__(self, cameras: Iterable[str], settle_s: float = 0.0) -> None:
         self._lanes = {name: _Lane[T]() for name in cameras}
@@ -164,7 +164,9 @@ class Grouper(Generic[T]):
         ahead_ns = max(queue[-1].stamp_ns for queue in queues if queue) - time_ns
         if ahead_ns > max(MAX_LAG_NS, 2 * cadence.gap_ns):
             return -math.inf
-        if not lane.is_live and not self._settle_s:
+        if self._settle_s:
+            return latest_s + self._settle_s
+        if not lane.is_live:
             return latest_s + REJOIN_WAIT_S
         if self._last_ns == -math.inf:
             return latest_s + FIRST_IMAGE_WAIT_S
@@ -188,7 +190,8 @@ def group_exposures(stamps: dict[str, list[int]]) -> list[dict[str, int]]:
     """For a whole scene, given each camera's stamps: per exposure, each camera's stamp."""
     grouper = Grouper[None](stamps, settle_s=1.5)
     groups = []
-    for stamp, name in sorted((stamp, name) for name in stamps for stamp in set(stamps[name])):
+    events = {(stamp, name) for name in stamps for stamp in stamps[name]}
+    for stamp, name in sorted(events):
         grouper.add(Shot(name, stamp, stamp / NS_PER_S, None))
         groups += grouper.take(stamp / NS_PER_S)
     groups += grouper.take(math.inf)

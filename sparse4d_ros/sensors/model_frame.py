@@ -58,3 +58,9 @@ def check_optical(base_from_camera: Pose, frame: str) -> None:
             f"{abs(elevation_deg):.0f} degrees {'up' if elevation_deg > 0 else 'down'}; "
             "name the optical frame as this camera's 'frame' in the rig file"
         )
+
+
+def ground_under(base_from_model: Pose) -> float:
+    """The road's height in the base frame. Within a lidar's calibration error, it is zero."""
+    ground_z = float(base_from_model[2, 3]) - MODEL_HEIGHT_M
+    return ground_z if abs(ground_z) > 0.05 else 0.0

@@ -1,0 +1,51 @@
+"""`sparse4d convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sparse4d_ros.cli import options
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.progress import console, progress_bar
+
+
+def convert(
+    recording: options.Recording,
+    output: Annotated[Path, Argument(help="A new .mcap file, or a new folder for a dataroot.")],
+    rig: options.Rig = None,
+    model: Annotated[str, Option(help="The model that a dataroot will train.")] = "sparse4dv3_r50",
+    sweeps: Annotated[
+        bool, Option("--sweeps/--keyframes", help="Every exposure, or only a dataroot's keyframes.")
+    ] = True,
+    version: options.Version = None,
+    split: options.Split = None,
+    scenes: options.Scenes = None,
+) -> None:
+    """Write a recording as a clean ROS 2 bag, or a bag as a dataroot to label and train on."""
+    from sparse4d_ros.recordings.opening import DatarootRecording, open_recording
+    from sparse4d_ros.recordings.outputs import refuse_overwriting
+
+    output = output.expanduser()
+    source = open_recording(
+        recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
+    )
+    refuse_overwriting([output], source.inputs)
+    is_bag = output.suffix.lower() == ".mcap"
+    if is_bag and output.exists():
+        raise InputError(f"{output} already exists; name a new file for the bag")
+    if not is_bag and (isinstance(source, DatarootRecording) or output.suffix in (".bag", ".db3")):
+        raise InputError(f"a bag is written as one MCAP file; name it {output.stem}.mcap")
+    with progress_bar() as progress:
+        frames = progress.track(source, total=source.frame_count, description="frames")
+        if is_bag:
+            from sparse4d_ros.recordings.to_bag import convert_to_bag
+
+            convert_to_bag(source, frames, output)
+        else:
+            from sparse4d_ros.network.spec import load_spec
+            from sparse4d_ros.recordings.to_dataroot import convert_to_dataroot
+
+            name = source.path.resolve().stem
+            convert_to_dataroot(frames, output, name, load_spec(model).input, sweeps)
+    console.print(f"Wrote {output}")

@@ -1,0 +1,65 @@
+"""`sparse4d run`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sparse4d_ros.cli import options
+from sparse4d_ros.progress import console, progress_bar
+
+
+def run(
+    recording: options.Recording,
+    model: options.Model = None,
+    checkpoint: options.Checkpoint = None,
+    rig: options.Rig = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    score_threshold: Annotated[float, Option(min=0, max=1, help="Drop lower detections.")] = 0.1,
+    detections: Annotated[Path | None, Option(help="JSON in nuScenes' detection format.")] = None,
+    tracks: Annotated[Path | None, Option(help="JSON in nuScenes' tracking format.")] = None,
+    bag: Annotated[Path | None, Option(help="An MCAP file with the node's topics.")] = None,
+    video: Annotated[Path | None, Option(help="An MP4 file of the cameras and tracks.")] = None,
+    instances: options.Instances = None,
+    layers: options.Layers = None,
+    sweeps: options.Sweeps = False,
+    version: options.Version = None,
+    split: options.Split = None,
+    scenes: options.Scenes = None,
+) -> None:
+    """Detect and track the objects in a recording, without ROS."""
+    from sparse4d_ros.inference.perception import Perception
+    from sparse4d_ros.recordings.opening import open_recording
+    from sparse4d_ros.recordings.outputs import Outputs, refuse_overwriting
+    from sparse4d_ros.recordings.running import run_recording
+
+    outputs = Outputs(detections, tracks, bag, video)
+    frames = open_recording(
+        recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
+    )
+    settings = [Path(file) for file in (model, checkpoint, rig) if file]
+    refuse_overwriting(outputs.paths.values(), [*frames.inputs, *settings])
+    perception = Perception(
+        model,
+        checkpoint,
+        device,
+        precision,
+        score_threshold,
+        instances=instances,
+        layers=layers,
+        calibration=frames,
+    )
+    started_s = time.perf_counter()
+    with progress_bar() as progress:
+        task = progress.add_task("frames", total=frames.frame_count)
+        run_recording(perception, frames, outputs, lambda _: progress.advance(task))
+        count = int(progress.tasks[0].completed)
+        progress.update(task, total=count)
+    written = ", ".join(map(str, outputs.paths.values()))
+    console.print(
+        f"{count} frames in {time.perf_counter() - started_s:.1f} s on {perception.device}, "
+        f"{perception.precision}. "
+        + (f"Wrote {written}" if written else "Give --detections, --tracks, --bag or --video.")
+    )

@@ -1,0 +1,1 @@
+"""Reading every form of bag, and writing ROS 2 MCAP files."""

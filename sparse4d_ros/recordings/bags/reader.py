@@ -1,0 +1,160 @@
+"""A bag as a stream of Frames, through the same assembler as the node's."""
+
+import logging
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.recordings.bags.discovery import discover_rig
+from sparse4d_ros.recordings.bags.storage import Storage
+from sparse4d_ros.recordings.bags.survey import Survey
+from sparse4d_ros.recordings.bags.topics import Kind, Topic
+from sparse4d_ros.sensors.assembler import Assembler
+from sparse4d_ros.sensors.messages import NS_PER_S, stamp_of, transforms_of
+from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.sensors.rig import Rig
+
+log = logging.getLogger(__name__)
+
+WAIT_S = 1.2  # for a late image or pose: enough for poses at 1 Hz
+PAUSE_NS = 2 * NS_PER_S
+
+
+class BagRecording:
+    """Opening it checks that every camera can be used. It can be iterated more than once."""
+
+    def __init__(self, path: Path, rig: Rig | None = None) -> None:
+        self.path = path
+        self._storage = Storage(path)
+        self._survey = Survey(self._storage)
+        self.inputs = [*self._storage.paths, self._storage.paths[0].with_name("metadata.yaml")]
+        try:
+            self.rig = discover_rig(self._survey, rig or Rig())
+            self._sent_once = self._links_sent_once()
+            self._check()
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        self.assembler = self._new_assembler()  # the latest iteration's, for its counts
+        counts = (self._storage.count(camera.topic) for camera in self.rig.cameras.values())
+        self.frame_count = min(filter(None, counts), default=0)  # near enough for a progress bar
+
+    @property
+    def frame_names(self) -> tuple[str, str, str]:
+        """Map, fixed and base."""
+        fixed = self.assembler.fixed_frame or "map"
+        return self.assembler.map_frame or fixed, fixed, self.assembler.base_frame
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.assembler = assembler = self._new_assembler()
+        clock = _StreamClock()
+        cameras = {camera.topic: name for name, camera in self.rig.cameras.items()}
+        others = *self._storage.names(Kind.TRANSFORMS), self.rig.odometry_topic
+        infos = (camera.camera_info_topic for camera in self.rig.cameras.values())
+        names = list(filter(None, [*cameras, *infos, *others]))
+        image_log_ns = math.inf
+        for log_ns, topic, message in self._storage.messages(names):
+            if log_ns - image_log_ns > PAUSE_NS:  # what waits must not outlive its poses
+                yield from assembler.poll(clock.skip(2 * WAIT_S))
+                yield from assembler.poll(clock.skip(2 * WAIT_S))
+                image_log_ns = math.inf
+            if topic.kind is Kind.IMAGE:
+                image_log_ns, now_s = log_ns, clock.advance(topic.name, stamp_of(message))
+                assembler.add_image(cameras[topic.name], message, now_s)
+                yield from assembler.poll(now_s)
+            else:
+                self._add_other(assembler, topic, message)
+        yield from assembler.poll(clock.skip(2 * WAIT_S))
+        yield from assembler.poll(clock.skip(2 * WAIT_S))
+        self._report(assembler)
+
+    def _add_other(self, assembler: Assembler, topic: Topic, message: Any) -> None:
+        if topic.kind is Kind.POSE:
+            assembler.add_odometry(message)
+        elif topic.kind is Kind.TRANSFORMS:
+            for transform in transforms_of(message):
+                static = topic.is_static or transform.child in self._sent_once
+                assembler.add_transform(transform, static)
+        for name, camera in self.rig.cameras.items() if topic.kind is Kind.CALIBRATION else ():
+            if camera.camera_info_topic == topic.name:
+                assembler.add_camera_info(name, message)
+
+    def _links_sent_once(self) -> set[str]:
+        """Formats without /tf_static send a fixed link above the vehicle once, among the rest."""
+        stamps = self._survey.stamps
+        links = [frame for frame in self._survey.lineage(self.rig.base_frame) if frame in stamps]
+        once = {frame for frame in links if len(stamps[frame]) == 1}
+        return once if len(once) < len(links) else set()
+
+    def _new_assembler(self) -> Assembler:
+        """It starts out with the calibration, wherever in the bag that first appears."""
+        survey = self._survey
+        assembler = Assembler(self.rig, PoseHistory(), max_pose_wait_s=WAIT_S, settle_s=WAIT_S)
+        moving = set(survey.lineage(self.rig.base_frame)) & set(survey.stamps) - self._sent_once
+        for child, transform in survey.first.items():
+            if child not in moving:
+                assembler.add_transform(transform, static=True)
+        for name, camera in self.rig.cameras.items():
+            for info in survey.samples(camera.camera_info_topic)[:1]:
+                assembler.add_camera_info(name, info)
+        return assembler
+
+    def _check(self) -> None:
+        assembler, rig = self._new_assembler(), self.rig
+        for transform in self._survey.first.values():
+            assembler.add_transform(transform, static=transform.child not in self._survey.stamps)
+        for message in self._survey.samples(rig.odometry_topic)[:1]:
+            assembler.add_odometry(message)
+        samples = {name: self._survey.samples(camera.topic) for name, camera in rig.cameras.items()}
+        faults = assembler.faults_in(samples)
+        if faults:
+            raise InputError("it cannot be used as it is:\n  " + "\n  ".join(faults))
+        self.findings = self._findings(assembler)
+        log.info("%s: %s", self.path, "\n  ".join(["found", *self.findings]))
+
+    def _findings(self, assembler: Assembler) -> list[str]:
+        lines = []
+        for name, camera in self.rig.cameras.items():
+            lens = camera.camera_info_topic or "the rig file"
+            mount = "the rig file" if camera.extrinsics else assembler.feeds[name].frame
+            lines.append(f"camera {name}: {camera.topic}, calibrated by {lens}, placed by {mount}")
+        lines.append(f"ego pose: {assembler.ego.source}")
+        if self.rig.stamped_when_sent:
+            lines.append("stamps: sending times, so each turn takes the pose that follows it")
+        return [*lines, f"model frame: {assembler.mounts.model_frame or 'virtual'}"]
+
+    def _report(self, assembler: Assembler) -> None:
+        faults = {name: feed.last_fault for name, feed in assembler.feeds.items()}
+        if not assembler.frames_made:
+            causes = filter(None, [assembler.pose_problem, *faults.values()])
+            raise InputError(f"{self.path} gives no frame: {'; '.join(causes) or 'no images'}")
+        for name, report in assembler.cameras(math.inf).items():
+            if report.missed:
+                cause = faults[name] or f"{name}: no image"
+                log.warning("%d frames went without %s", report.missed, cause)
+        for reason, count in assembler.dropped.items():
+            log.warning("%d frames were dropped: %s", count, reason)
+        for reason, count in assembler.restarts.items():
+            log.warning("%d fresh starts: %s", count, reason)
+
+
+class _StreamClock:
+    """Seconds of camera time. Log times may be a converter's, far faster or slower than that."""
+
+    def __init__(self) -> None:
+        self._now_s = 0.0
+        self._cameras: dict[str, tuple[int, float]] = {}
+
+    def advance(self, camera: str, stamp_ns: int) -> float:
+        last_ns, time_s = self._cameras.get(camera, (stamp_ns, self._now_s))
+        time_s += min(abs(stamp_ns - last_ns) / NS_PER_S, 0.5)
+        self._cameras[camera] = stamp_ns, time_s
+        self._now_s = max(self._now_s, time_s)
+        return self._now_s
+
+    def skip(self, seconds: float) -> float:
+        self._now_s += seconds
+        self._cameras.clear()
+        return self._now_s

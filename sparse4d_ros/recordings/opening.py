@@ -1,0 +1,80 @@
+"""One way in to every recording."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.recordings.dataroot import Dataroot, is_dataroot
+from sparse4d_ros.sensors.rig import Camera, Rig, load_rig
+
+
+class Recording(Protocol):
+    path: Path
+    inputs: list[Path]  # the files and folders that no output may replace
+    rig: Rig
+    frame_count: int  # for a bag, an estimate
+
+    @property
+    def frame_names(self) -> tuple[str, str, str]:
+        """Map, fixed and base, once a frame has been read."""
+
+    def __iter__(self) -> Iterator[Frame]: ...
+
+
+def open_recording(
+    path: Path | str,
+    *,
+    rig: Rig | Path | str | None = None,
+    sweeps: bool = False,
+    version: str | None = None,
+    split: str | None = None,
+    scenes: Sequence[str] | None = None,
+) -> Recording:
+    """A bag of any form, or a dataroot in nuScenes' format, as Frames that are read on demand."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if isinstance(rig, Path | str):
+        rig = load_rig(rig)
+    if is_dataroot(path):
+        dataroot = Dataroot(path, version)
+        return DatarootRecording(dataroot, dataroot.scene_names(split, scenes), sweeps, rig)
+    if version or split or scenes:
+        raise InputError(f"{path} is not a dataroot, so it has no version, split or scene")
+    from sparse4d_ros.recordings.bags.reader import BagRecording  # dataroots need no bag library
+
+    return BagRecording(path, rig)
+
+
+class DatarootRecording:
+    """A dataroot has its own calibration, so a rig only chooses among its cameras."""
+
+    frame_names = "map", "map", "base_link"
+
+    def __init__(
+        self, dataroot: Dataroot, scenes: list[str], sweeps: bool, rig: Rig | None
+    ) -> None:
+        self.dataroot, self.scenes, self.sweeps = dataroot, scenes, sweeps
+        self.path = dataroot.path
+        self.inputs = [self.path / name for name in (dataroot.version, "samples", "sweeps", "maps")]
+        self.frame_count = sum(dataroot.frame_count(scene, sweeps) for scene in scenes)
+        captures = (capture for scene in scenes for capture in dataroot.captures(scene))
+        names = {c.channel.lower(): c.channel for c in captures if c.intrinsics}
+        chosen = list(rig.cameras if rig and rig.cameras else names)
+        if not any(name.lower() in names for name in chosen):
+            raise unknown_name("camera", next(iter(chosen), ""), names.values())
+        self.rig = Rig({names.get(name.lower(), name): Camera() for name in chosen})
+
+    def __iter__(self) -> Iterator[Frame]:
+        for scene in self.scenes:
+            yield from self.frames(scene)
+
+    def frames(self, scene: str) -> Iterator[Frame]:
+        for frame in self.dataroot.frames(scene, self.sweeps):
+            images = tuple(image for image in frame.images if image.name in self.rig.cameras)
+            present = {image.name for image in images}
+            missing = tuple(name for name in self.rig.cameras if name not in present)
+            yield replace(frame, images=images, missing=missing)
