@@ -46,7 +46,7 @@ def write_dataroot(path: Path | str, version: str = "v1.0-custom") -> Iterator["
         raise InputError(f"{path} is in use and cannot be replaced; name a new folder inside it")
     with written_whole(path) as root, ExitStack() as stack:
         (root / version).mkdir(parents=True)
-        tables = {
+        tables: dict[str, TextIO] = {
             name: stack.enter_context((root / version / f"{name}.json").open("w"))
             for name in (*_SHARED_TABLES, *_SCENE_TABLES)
         }

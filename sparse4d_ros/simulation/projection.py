@@ -1,6 +1,6 @@
 """From placed meshes to lit, flat-coloured polygons on a camera's screen."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -11,7 +11,8 @@ from sparse4d_ros.simulation.scenery import Weather
 
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 # For steps that allocate nothing, where counting references to arguments would dominate.
-inlined = njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
+_NO_COUNTING: dict[str, Any] = {"forceinline": True, "_nrt": False}
+inlined = njit(fastmath=True, error_model="numpy", **_NO_COUNTING)
 
 NEAR_M = 0.3
 FAR_M = 190.0

@@ -39,7 +39,8 @@ def rasterise(
     )
     owners, gains = np.empty((BAND_ROWS, width), np.uint8), np.empty(width, float32)
     spans, texels = np.empty((2, 4 * BAND_ROWS), float32), np.empty((2, width), uint32)
-    tops, bottoms, layers = polygons.top.copy(), polygons.bottom.copy(), polygons.layer.copy()
+    tops, bottoms = polygons["top"].copy(), polygons["bottom"].copy()
+    layers = polygons["layer"].copy()
     for top in range(eye.top, eye.height, BAND_ROWS):
         rows = min(BAND_ROWS, eye.height - top)
         depths[:] = 0
@@ -121,7 +122,7 @@ def _fill(
 
 
 @inlined
-def _sub_rows(upper: float, lower: float, first_y: float, rows: int) -> tuple[int, int]:
+def _sub_rows(upper: float, lower: float, first_y: float, rows: int) -> tuple[uint64, uint64]:
     start = min(max(np.ceil(4 * (upper - first_y)), 0), 4 * rows)
     return uint64(start), uint64(min(max(np.ceil(4 * (lower - first_y)), 0), 4 * rows))
 

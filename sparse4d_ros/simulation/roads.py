@@ -48,7 +48,7 @@ class Road:
             heading += turn
         return headings
 
-    def point(self, along: ArrayLike, left: ArrayLike) -> np.ndarray:
+    def point(self, along: Floats | float, left: Floats | float) -> np.ndarray:
         """Places on the map, as x + iy."""
         centre = np.interp(along, self._along, self._centre)
         return np.asarray(centre + left * np.interp(along, self._along, self._normals))

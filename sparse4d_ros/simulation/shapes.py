@@ -168,7 +168,8 @@ def tree(variant: int) -> Mesh:
     mesh.ball((0, 0, 5.4), (1.7, 1.7, 1.8), FIRST, sides=8)
     for angle in rng.uniform(0, 1, 4) + np.arange(4) * np.pi / 2:
         center = (1.2 * np.cos(angle), 1.2 * np.sin(angle), rng.uniform(4.2, 5.2))
-        mesh.ball(center, rng.uniform(1, 1.4), Material(*[rng.uniform(0.75, 1.2)] * 3, paint=1))
+        radius, shade = rng.uniform(1, 1.4), rng.uniform(0.75, 1.2)
+        mesh.ball(center, radius, Material(shade, shade, shade, paint=1))
     return mesh
 
 

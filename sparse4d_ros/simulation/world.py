@@ -26,7 +26,7 @@ class World:
         self._sizes = np.array([user.scale * user.body.size for user in users])
         self._labels = np.array([CLASSES.index(user.name) for user in users])
         self._strides_m = np.array([user.body.stride_m or np.inf for user in users])
-        self._copies = np.array(
+        self._copies: np.ndarray = np.array(
             [
                 (catalogue().index[user.mesh], i + 1, np.zeros(3), user.scale, user.palette)
                 for i, user in enumerate(users)

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_up_boxes import CLASSES, box, detections_of, frame_at
+
+from sparse4d_ros.drawing.markers import MarkerScene
+from sparse4d_ros.geometry.results import TrackState
+from sparse4d_ros.tracking.manager import TrackManager
+
+
+def show(scene, frame, boxes):
+    markers = scene.update(boxes, frame.fixed_from_base, frame.stamp_ns)
+    assert len({(marker.namespace, marker.id) for marker in markers}) == len(markers)
+    return {marker.namespace: marker for marker in markers}
+
+
+def show_car(scene, frame, **car):
+    return show(scene, frame, detections_of([box(7, **car)], frame))
+
+
+@pytest.fixture
+def track():
+    manager = TrackManager(CLASSES)
+    for frame in map(frame_at, (0, 0.5, 1)):
+        _, tracks = manager.update(detections_of([box(7, 10, 0)], frame), frame)
+    return lambda score, state=TrackState.CONFIRMED: replace(
+        tracks, scores=np.array([score]), states=np.array([state])
+    )
+
+
+def test_a_moving_car_has_a_box_a_label_and_an_arrow():
+    shown = show_car(MarkerScene(), frame_at(0), x=10, y=2, vy=3, yaw=np.pi / 2)
+    assert shown["boxes"].scale == (4.5, 1.9, 1.6)
+    assert pytest.approx(np.array([(0, 1, 0), (10, 2, 0.8)])) == shown["boxes"].pose[:3, [0, 3]].T
+    assert shown["labels"].text == "car 7\n3.0 m/s"
+    assert shown["velocities"].points[1] == pytest.approx([10, 5, 0.8])
+
+
+@pytest.mark.parametrize("speed", [0, np.nan])
+def test_without_a_speed_there_is_no_arrow_or_trail(speed):
+    shown = show_car(MarkerScene(), frame_at(0), x=10, y=2, vx=speed)
+    assert set(shown) == {"boxes", "edges", "labels", "ego", "rings"}
+
+
+def test_a_trail_stays_on_the_ground_as_the_vehicle_turns_and_ends_with_a_loop():
+    scene = MarkerScene()
+    show_car(scene, frame_at(1.0), x=10, y=0, vx=4)
+    trail = show_car(scene, frame_at(1.5, x=5, yaw=np.pi / 2), x=12, y=0, vx=4)["trails"].points
+    assert trail[[0, -1]] == pytest.approx(np.array([(0, -5, 0), (0, -7, 0)]))
+    trail = show_car(scene, frame_at(1.0), x=10, y=0, vx=4)["trails"].points
+    assert np.ptp(trail, axis=0) == pytest.approx(0)
+
+
+def test_a_score_that_hovers_at_the_threshold_does_not_blink(track):
+    scene = MarkerScene()
+    scores = (0.28, 0.32, 0.27, 0.31, 0.2, 0.1)
+    seen = ["boxes" in show(scene, frame_at(i / 10), track(s)) for i, s in enumerate(scores)]
+    assert seen == [False, True, True, True, True, False]
+
+
+def test_a_coasting_track_is_dimmer_and_a_tentative_one_hidden(track):
+    scene = MarkerScene()
+    assert "boxes" not in show(scene, frame_at(0), track(0.9, TrackState.TENTATIVE))
+    bright = show(scene, frame_at(0.1), track(0.9))["boxes"].colour
+    dim = show(scene, frame_at(0.2), track(0.1, TrackState.COASTING))["boxes"].colour
+    assert np.divide(dim, bright) == pytest.approx([0.55] * 3, abs=0.01)
