@@ -51,28 +51,24 @@ def project(cameras: Cameras, points: Tensor) -> Tensor:
     return torch.stack([u / width, v / height], dim=-1) / depth.clamp(min=MIN_DEPTH_M)[..., None]
 
 
+def is_inside(places: Tensor) -> Tensor:
+    return (places.amin(-1) > 0) & (places.amax(-1) < 1)
+
+
 def sample(
-    cameras: Cameras,
-    points: Tensor,
-    point_weights: Tensor,
-    camera_weights: Tensor,
-    dropout: float = 0.0,
+    cameras: Cameras, points: Tensor, point_weights: Tensor, camera_weights: Tensor
 ) -> Tensor:
-    """The plain Sampler. It has gradients and fixed shapes, and samples unseen points too."""
+    """The plain Sampler. Its shapes are fixed, because it samples unseen points too, as zeros."""
     batch, count, _, keypoints, groups = point_weights.shape
-    grid = project(cameras, points)
-    inside = (grid.amin(-1) > 0) & (grid.amax(-1) < 1)  # (B, C, N, P)
-    grid = torch.where(inside[..., None], 2 * grid - 1, -2.0).flatten(0, 1)
-    counts = F.dropout(inside.float(), dropout, training=dropout > 0)[:, :, None]
+    places = project(cameras, points)
+    grid = torch.where(is_inside(places)[..., None], 2 * places - 1, -2.0).flatten(0, 1)
 
     total = points.new_zeros(())
     for index, level in enumerate(cameras.levels):
         values = F.grid_sample(level.float(), grid, align_corners=False)
-        weights = (
-            point_weights[:, None, :, index].permute(0, 1, 4, 2, 3)
-            * camera_weights[:, :, None, index].permute(0, 1, 4, 2, 3)
-            * counts
-        )  # (B, C, G, N, P)
+        weights = point_weights[:, None, :, index].permute(0, 1, 4, 2, 3) * camera_weights[
+            :, :, None, index
+        ].permute(0, 1, 4, 2, 3)  # (B, C, G, N, P)
         values = values.view(batch, weights.shape[1], groups, -1, count, keypoints)
         total = total + (values * weights[:, :, :, None]).sum(dim=(1, 5))
     return total.flatten(1, 2).transpose(1, 2)

@@ -5,7 +5,6 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.network.aggregation import sample
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.training import denoising
@@ -14,6 +13,7 @@ from sparse4d_ros.training.encoding import encode, later_frames
 from sparse4d_ros.training.losses import depth_loss, instance_losses
 from sparse4d_ros.training.matching import assign, matching_costs
 from sparse4d_ros.training.recipe import Recipe
+from sparse4d_ros.training.sampling import sample_seen
 from sparse4d_ros.training.targets import BACKGROUND, Targets
 
 
@@ -22,7 +22,7 @@ class Objective(nn.Module):
         super().__init__()
         self.network = network
         self.recipe = recipe
-        network.decoder.sampler = partial(sample, dropout=recipe.keypoint_dropout)
+        network.decoder.sampler = partial(sample_seen, dropout=recipe.keypoint_dropout)
         self._memory: Memory | None = None
         self._objects: Tensor | None = None  # (B, M): what each remembered instance last matched
         self._carried: denoising.Carried | None = None

@@ -13,6 +13,7 @@ from sparse4d_ros.network import aggregation
 from sparse4d_ros.network.layers import AnchorEmbedding
 from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.network.spec import DecoderSpec
+from sparse4d_ros.training.sampling import sample_seen
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -66,6 +67,16 @@ def assert_samples_as_the_plain_path(sampler, dtype, device="cpu"):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_numba_sampler_equals_the_plain_one(dtype):
     assert_samples_as_the_plain_path(numba_sampling.sample, dtype)
+
+
+def test_the_training_sampler_has_the_plain_ones_values_and_gradients():
+    cameras, *rest = sampling_case(torch.float32)
+    leaves = [tensor.nan_to_num().requires_grad_() for tensor in (*rest, *cameras.levels)]
+    results = []
+    for sampler in (sample_seen, aggregation.sample):
+        total = sampler(cameras._replace(levels=leaves[3:]), *leaves[:3])
+        results.append((total, *torch.autograd.grad(total.square().sum(), leaves)))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
 
 
 @torch.no_grad()
