@@ -209,3 +209,16 @@ def test_utm_sized_coordinates_change_nothing():
     near, far = driving(0, 0), driving(7e5, 5e6)
     np.testing.assert_allclose(far.centers - [7e5, 5e6, 0], near.centers, atol=1e-5)
     np.testing.assert_allclose(far.position_covariances, near.position_covariances, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"position_error_m": 0.0}, "position_error_m must be 0.01 to 10"),
+        ({"birth_probability_by_class": {"car": 20.0}}, "birth probability of car must be"),
+        ({"coast_s": 5.0}, "must not exceed cooldown_s"),
+    ],
+)
+def test_impossible_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        TrackSettings(**settings)
