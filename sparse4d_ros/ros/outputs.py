@@ -5,6 +5,7 @@ import threading
 from cv_bridge import CvBridge
 from rclpy.node import Node
 from sensor_msgs.msg import Image
+from std_msgs.msg import Float32
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.drawing.overview import draw_overview
@@ -12,7 +13,7 @@ from sparse4d_ros.geometry.poses import Pose, invert
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.markers import MarkerPublisher
-from sparse4d_ros.ros.messages import detection_array, make_header, track_array
+from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.worker import NewestWorker
 
 DEPTH = 10
@@ -22,6 +23,7 @@ class Outputs:
     def __init__(self, node: Node) -> None:
         self._tracks = node.create_publisher(TrackArray, "~/tracks", DEPTH)
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
+        self._step_ms = node.create_publisher(Float32, "~/step_ms", DEPTH)
         self._image = node.create_publisher(Image, "~/debug_image", 2)
         self._markers = MarkerPublisher(node)
         self._lock = threading.Lock()  # markers are drawn by one thread and cleared by another
@@ -31,16 +33,17 @@ class Outputs:
         self.artist = NewestWorker[tuple[Result, str]]("drawing", self._draw)
 
     def publish(self, result: Result, frame_id: str, output_from_base: Pose, late: bool) -> None:
-        header = make_header(result.frame.stamp_ns, frame_id)
+        header = make.header(result.frame.stamp_ns, frame_id)
         if self._tracks.get_subscription_count():
             tracks = result.tracks.transformed(output_from_base)
-            self._tracks.publish(track_array(result, tracks, header, late))
+            self._tracks.publish(make.track_array(result, tracks, header, late))
         if self._detections.get_subscription_count():
             detections = result.detections.transformed(output_from_base)
-            self._detections.publish(detection_array(detections, header))
+            self._detections.publish(make.detection_array(detections, header))
+        self._step_ms.publish(Float32(data=sum(result.stage_ms.values())))
 
     def show(self, result: Result, frame_id: str, output_from_base: Pose, min_score: float) -> None:
-        header = make_header(result.frame.stamp_ns, frame_id)
+        header = make.header(result.frame.stamp_ns, frame_id)
         fixed_from_output = result.frame.fixed_from_base @ invert(output_from_base)
         with self._lock:
             if self._closed:
@@ -62,5 +65,5 @@ class Outputs:
         result, frame_id = job
         picture = draw_overview(result.frame, result.tracks, self._markers.min_score)
         image = self._bridge.cv2_to_imgmsg(picture, "rgb8")
-        image.header = make_header(result.frame.stamp_ns, frame_id)
+        image.header = make.header(result.frame.stamp_ns, frame_id)
         self._image.publish(image)

@@ -17,7 +17,7 @@ from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.frame_publisher import FramePublisher, rig_of
 from sparse4d_ros.ros.live_guard import LiveGuard
-from sparse4d_ros.ros.messages import make_header
+from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.parameters import Parameters, parameter
 from sparse4d_ros.ros.playback import DEMO, announce_rig, open_frames
 from sparse4d_ros.sensors.messages import NS_PER_S, stamp_of
@@ -95,7 +95,7 @@ class Player:
                 self._wait(self._reset.call_async(Trigger.Request()).done)
             if self._guard:
                 self._guard.check_topics()
-            self._clock.publish(Clock(clock=make_header(frame.stamp_ns, "").stamp))
+            self._clock.publish(Clock(clock=make.header(frame.stamp_ns, "").stamp))
             self._awaited = {image.stamp_ns for image in frame.images}
             publisher.publish(frame)
             previous, sent = frame, sent + 1

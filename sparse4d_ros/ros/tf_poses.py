@@ -1,12 +1,11 @@
 """The pose lookup of a live node, by tf2."""
 
-from geometry_msgs.msg import TransformStamped
 from rclpy.duration import Duration
 from rclpy.time import Time
 from tf2_ros import BufferCore, TransformException
 
 from sparse4d_ros.geometry.poses import Pose, pose_from_quaternion
-from sparse4d_ros.ros.messages import make_header
+from sparse4d_ros.ros.messages import make
 from sparse4d_ros.sensors.messages import Transform
 
 HISTORY_S = 10
@@ -23,7 +22,7 @@ class Tf2Poses:
 
     def add(self, transform: Transform, static: bool) -> None:
         store = self._buffer.set_transform_static if static else self._buffer.set_transform
-        store(transform_message(transform), "sparse4d")
+        store(make.transform(transform), "sparse4d")
 
     def lookup(self, target: str, source: str, stamp_ns: int | None) -> Pose | None:
         try:
@@ -33,12 +32,3 @@ class Tf2Poses:
             return None
         at, turn = found.translation, found.rotation
         return pose_from_quaternion((at.x, at.y, at.z), (turn.x, turn.y, turn.z, turn.w))
-
-
-def transform_message(transform: Transform) -> TransformStamped:
-    header = make_header(transform.stamp_ns, transform.parent)
-    message = TransformStamped(header=header, child_frame_id=transform.child)
-    at, turn = message.transform.translation, message.transform.rotation
-    at.x, at.y, at.z = map(float, transform.translation)
-    turn.x, turn.y, turn.z, turn.w = map(float, transform.xyzw)
-    return message
