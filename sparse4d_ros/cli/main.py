@@ -6,6 +6,7 @@ import sys
 from typer import Typer
 
 from sparse4d_ros.cli.bench import bench
+from sparse4d_ros.cli.check import check
 from sparse4d_ros.cli.convert import convert
 from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
@@ -24,6 +25,7 @@ app = Typer(
 )
 app.command()(run)
 app.command()(convert)
+app.command()(check)
 app.command()(download)
 app.command()(simulate)
 app.command()(train)

@@ -70,6 +70,12 @@ class CameraFeed:
         self._arrivals_s: deque[float] = deque(maxlen=25)
         self._fault, self._fault_s = (CameraState.OK, ""), -math.inf
         self._received = self._used = self._missed = self._lost = self._absences = 0
+        self._gaps = self._span_ns = 0
+
+    @property
+    def stamp_rate_hz(self) -> float:
+        """Over everything received, and by the stamps, where a report goes by recent arrivals."""
+        return self._gaps * NS_PER_S / max(self._span_ns, 1)
 
     @property
     def frame(self) -> str:
@@ -90,6 +96,11 @@ class CameraFeed:
             self._fault, self._fault_s = (CameraState.MISCONFIGURED, cause), now_s
             return None
         stamp_ns = stamp_of(image) + round(self._camera.time_offset * NS_PER_S)
+        if self._previous and 0 < stamp_ns - self._previous.stamp_ns < 2 * NS_PER_S:
+            self._gaps, self._span_ns = (
+                self._gaps + 1,
+                self._span_ns + stamp_ns - self._previous.stamp_ns,
+            )
         self._previous = Shot(self.name, stamp_ns, now_s, self._inspect(image, stamp_ns))
         return self._previous
 
@@ -102,7 +113,7 @@ class CameraFeed:
         try:
             pose = mounts.base_from_camera(self.name, self.frame)
             rectified = self._camera.is_rectified
-            intrinsics = self._calibration and self._calibration.intrinsics(rectified)
+            intrinsics = self._calibration.intrinsics(rectified) if self._calibration else None
         except InputError as error:
             raise CameraFault(CameraState.MISCONFIGURED, str(error)) from None
         if received.fault:

@@ -1,15 +1,16 @@
 """A vehicle's cameras and frames, as a rig file describes them. What it states wins over data."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.errors import InputError, unknown_name
-from sparse4d_ros.files import CONFIG
+from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
 from sparse4d_ros.sensors.calibration import Calibration, CalibrationFile, checked
@@ -66,7 +67,7 @@ class Camera:
         if self.calibration_file:
             data = read_yaml(Path(self.calibration_file))
             return build(CalibrationFile, data, self.calibration_file).calibration()
-        return self.intrinsics and Calibration.from_intrinsics(self.intrinsics)
+        return Calibration.from_intrinsics(self.intrinsics) if self.intrinsics else None
 
     @property
     def is_rectified(self) -> bool:
@@ -125,6 +126,24 @@ def load_rig(name_or_path: str | Path) -> Rig:
         model_frame=rig.model_frame and frame_name(rig.model_frame),
         urdf=rig.urdf and str(_beside(path.parent, rig.urdf)),
     )
+
+
+def save_rig(rig: Rig, path: Path) -> None:
+    """Only what differs from the defaults."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 200
+    with written_whole(path) as partial:
+        yaml.dump(_stated(rig), partial)
+
+
+def _stated(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _stated(item) for key, item in value.items()}
+    if not is_dataclass(value):
+        return list(value) if isinstance(value, tuple) else value
+    values = {f.name: (getattr(value, f.name), f.default) for f in fields(value)}
+    return {name: _stated(item) for name, (item, default) in values.items() if item != default}
 
 
 def _find(name_or_path: str | Path) -> Path:

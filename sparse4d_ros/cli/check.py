@@ -1,0 +1,52 @@
+"""`sparse4d check`."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sparse4d_ros.cli import options
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.progress import console, progress_bar
+
+
+def check(
+    recording: options.Recording,
+    rig: options.Rig = None,
+    model: Annotated[str, Option(help="The model to compare the rig with.")] = "sparse4dv3_r50",
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="For the pictures and rig.yaml. Default: a new NAME-check."),
+    ] = None,
+    sweeps: options.Sweeps = False,
+    version: options.Version = None,
+    split: options.Split = None,
+    scenes: options.Scenes = None,
+) -> None:
+    """Report on a recording's cameras, draw what the model sees, and write a rig file."""
+    from sparse4d_ros.network.spec import load_spec
+    from sparse4d_ros.recordings.check_report import print_check, write_check
+    from sparse4d_ros.recordings.checking import check_recording
+    from sparse4d_ros.recordings.opening import open_recording
+    from sparse4d_ros.recordings.outputs import refuse_overwriting
+
+    spec = load_spec(model)
+    source = open_recording(
+        recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
+    )
+    folder = output.expanduser() if output else _new_folder(f"{source.path.resolve().stem}-check")
+    refuse_overwriting([folder], source.inputs)
+    if (folder / "rig.yaml").exists():
+        raise InputError(f"{folder / 'rig.yaml'} exists and may hold your edits; name a new folder")
+    with progress_bar() as progress:
+        frames = progress.track(source, total=source.frame_count, description="frames")
+        found = check_recording(source, frames, spec.input)
+    print_check(found, spec)
+    write_check(found, folder)
+    console.print(f"Wrote each camera's network input and rig.yaml to {folder}")
+
+
+def _new_folder(name: str) -> Path:
+    folders = (Path(f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
