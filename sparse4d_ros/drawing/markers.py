@@ -15,7 +15,7 @@ from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, tra
 from sparse4d_ros.geometry.results import Tracks, TrackState
 
 LIFETIME_S = 2.0
-TRAIL_STEP_NS, TRAIL_POINTS = 240_000_000, 12
+TRAIL_STEP_NS, TRAIL_POINTS = 440_000_000, 7
 LONGEST_GAP_NS = 2_000_000_000  # trails start afresh after a longer one
 _DELETE_ALL = 3
 # The box's edges, and an arrowhead on its roof.
@@ -98,15 +98,15 @@ class MarkerScene:
 def _body(row: int, boxes: Boxes, colour: style.Colour, label: str) -> Iterator[Marker]:
     size, pose = boxes.sizes[row], _placed(boxes.centers[row])
     pose[:3, :3] = boxes.rotations[row]
-    above = _placed(boxes.centers[row] + (0, 0, size[2] / 2 + 0.9))
+    above = _placed(boxes.centers[row] + (0, 0, size[2] / 2 + 2.0))
     yield Marker("boxes", row, Shape.CUBE, colour, tuple(size.tolist()), 0.3, pose)
-    yield Marker("edges", row, Shape.LINE_LIST, colour, (0.07, 0, 0), 1.0, pose, _WIREFRAME * size)
-    yield Marker("labels", row, Shape.TEXT, colour, _lettering(0.65), pose=above, text=label)
+    yield Marker("edges", row, Shape.LINE_LIST, colour, (0.1, 0, 0), 1.0, pose, _WIREFRAME * size)
+    yield Marker("labels", row, Shape.TEXT, colour, _lettering(1.15), pose=above, text=label)
 
 
 def _motion(row: int, boxes: Boxes, colour: style.Colour, trail: Floats) -> Iterator[Marker]:
     next_second = boxes.centers[row] + np.outer((0, 1), np.nan_to_num(boxes.velocities[row]))
-    yield Marker("velocities", row, Shape.ARROW, colour, (0.12, 0.4, 0.5), points=next_second)
+    yield Marker("velocities", row, Shape.ARROW, colour, (0.18, 0.6, 0.8), points=next_second)
     yield Marker("trails", row, Shape.LINE_STRIP, colour, (0.14, 0, 0), 0.55, points=trail)
 
 
@@ -117,14 +117,14 @@ def _surroundings() -> list[Marker]:
     size, pose = style.EGO_SIZE_M, _placed(style.EGO_CENTER_M)
     markers = [
         Marker("ego", 0, Shape.CUBE, style.TEXT, size, 0.5, pose),
-        Marker("ego", 1, Shape.LINE_LIST, style.TEXT, (0.07, 0, 0), 1.0, pose, _WIREFRAME * size),
+        Marker("ego", 1, Shape.LINE_LIST, style.TEXT, (0.1, 0, 0), 1.0, pose, _WIREFRAME * size),
     ]
     for m in style.RINGS_M:
-        ahead = _placed((m, 0, 0.4))
+        ahead = _placed((m, 0, 0.7))
         markers += [
             Marker("rings", m, Shape.LINE_STRIP, style.MUTED, (0.08, 0, 0), points=m * circle),
             Marker(
-                "rings", -m, Shape.TEXT, style.MUTED, _lettering(0.9), pose=ahead, text=f"{m} m"
+                "rings", -m, Shape.TEXT, style.MUTED, _lettering(1.3), pose=ahead, text=f"{m} m"
             ),
         ]
     return markers
