@@ -78,10 +78,10 @@ class Perception:
         _, _, *memory = self.engine.step(*arguments)
         self.engine.step(*arguments, *memory)
 
-    def reset(self, reason: str = "asked to") -> None:
-        """Start afresh. IDs carry on from where they were, so none is used twice."""
+    def reset(self, reason: str = "asked to", restart_ids: bool = False) -> None:
+        """Start afresh. Unless told otherwise, IDs carry on, so that none is used twice."""
         self._bank.clear()
-        self._tracker.reset()
+        self._tracker.reset(restart_ids)
         self._previous, self._restart = None, reason
 
     @torch.inference_mode()

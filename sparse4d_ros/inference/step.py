@@ -67,7 +67,7 @@ def to_detections(boxes: Tensor, ids: Tensor, classes: tuple[str, ...]) -> Detec
         centers=rows[:, POSITION],
         sizes=np.exp(rows[:, LOG_SIZE]),
         rotations=yaw_rotations(np.arctan2(rows[:, SIN], rows[:, COS])),
-        velocities=rows[:, VELOCITY],
+        velocities=rows[:, VELOCITY] * (1, 1, 0),  # the released weights never learned vz
         labels=labels.astype(np.int64),
         ids=ids[0].cpu().numpy()[order],
         classes=classes,

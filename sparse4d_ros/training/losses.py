@@ -70,10 +70,9 @@ def depth_loss(predicted: list[Tensor], measured: list[Tensor], settings: Losses
 def _box_targets(
     anchors: Tensor, truth: Tensor, is_class: Tensor, classes: tuple[str, ...], settings: Losses
 ) -> tuple[Tensor, Tensor]:
-    yaw, velocity = settings.yaw_weight, settings.velocity_weight
-    weights = truth.isfinite() * truth.new_tensor(
-        [2, 2, 2, 1, 1, 1, yaw, yaw, velocity, velocity, 0]
-    )
+    yaw, velocity = [settings.yaw_weight] * 2, [settings.velocity_weight] * 2
+    weights = truth.new_tensor([2, 2, 2, 1, 1, 1, *yaw, *velocity, settings.climb_weight])
+    weights = weights * truth.isfinite()
     truth = truth.nan_to_num()
     moving = truth[..., VELOCITY].norm(dim=-1, keepdim=True) > MOVING_M_S
     weights[..., VELOCITY] *= torch.where(moving, settings.moving_factor, 1.0)

@@ -42,6 +42,7 @@ class Augmentation:
 class Losses:
     yaw_weight: float = 1.0
     velocity_weight: float = 1.0
+    climb_weight: float = 0.0  # of vz, which moves remembered boxes even when it is not learned
     moving_factor: float = 1.0  # on the velocity loss of moving objects
     min_probability: float = 0.05  # a match below it has no box loss yet
     depth_weight: float = 0.2

@@ -54,14 +54,14 @@ def run_parity_case(step):
             found.centers,
             found.sizes,
             found.yaws,
-            found.velocities,
+            found.velocities[:, :2],
             found.scores,
             found.labels,
         )
-        expected = (case[name][frame] for name in ("boxes", "scores", "labels"))
+        expected = case["boxes"][frame][:, :9], case["scores"][frame], case["labels"][frame]
         yield (
             np.column_stack(columns),
-            np.column_stack([*expected]),
+            np.column_stack(expected),
             found.ids,
             case["box_ids"][frame],
         )

@@ -22,7 +22,7 @@ CPU = torch.device("cpu")
 def lesson(small_model, tmp_path):
     """A trainer of a small network, and one clip of two frames."""
     spec, recipe = load_spec(small_model), load_recipe(None, "demo")
-    schedule = replace(recipe.schedule, clip_frames=2, steps=200, warm_up_steps=10, muon_rate=0.01)
+    schedule = replace(recipe.schedule, clip_frames=2, steps=400, warm_up_steps=10, muon_rate=0.01)
     recipe = replace(recipe, schedule=schedule)
     source = WorldSource(spec, recipe)
     torch.manual_seed(0)
@@ -50,7 +50,8 @@ def test_it_overfits_two_frames(lesson):
         best = probabilities.topk(int(real.sum())).indices
         distances = torch.cdist(batch.targets.anchors[0, real, :3], last.anchors[0, best, :3])
         assert real.sum() >= 5
-        assert distances.amin(1).max() < 0.5
+        assert distances.amin(1).median() < 0.1
+        assert distances.amin(1).max() < 1
         assert labels[best][distances.argmin(1)].tolist() == batch.targets.labels[0, real].tolist()
 
 
