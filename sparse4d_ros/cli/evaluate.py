@@ -30,12 +30,13 @@ def evaluate(
     from sparse4d_ros.evaluation.dataroot import evaluate
     from sparse4d_ros.inference.perception import Perception
     from sparse4d_ros.recordings.dataroot import Dataroot
+    from sparse4d_ros.recordings.outputs import refuse_overwriting
 
     data = Dataroot(dataroot, version)
     names = data.scene_names(split, scenes, default_split="val")
     json = json and json.expanduser()
-    if json and json.exists() and json.resolve().parent == (data.path / data.version).resolve():
-        raise InputError(f"{json} is one of the dataroot's tables, and would be overwritten")
+    settings = [Path(file) for file in (model, checkpoint) if file]
+    refuse_overwriting([json] if json else [], [data.path / data.version, *settings])
     calibration = (frame for name in names for frame in data.frames(name))
     perception = Perception(
         model, checkpoint, device, precision, calibration=calibration, future=future

@@ -2,16 +2,17 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from sparse4d_ros.cli import options
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console, progress_bar
 
 
 def run(
-    recording: options.Recording,
+    recordings: Annotated[list[Path], Argument(help="Bags, or dataroots in nuScenes' format.")],
     model: options.Model = None,
     checkpoint: options.Checkpoint = None,
     rig: options.Rig = None,
@@ -25,36 +26,54 @@ def run(
     instances: options.Instances = None,
     layers: options.Layers = None,
     sweeps: options.Sweeps = False,
+    future: options.Future = None,
     version: options.Version = None,
     split: options.Split = None,
     scenes: options.Scenes = None,
+    smooth: Annotated[bool, Option("--smooth", help="Smooth tracks with hindsight.")] = False,
+    out: Annotated[Path | None, Option(help="Gets a folder for each recording. Resumes.")] = None,
+    workers: Annotated[int | None, Option(min=1, max=1000, help="Ray workers for --out.")] = None,
+    ray_address: Annotated[str | None, Option(help="A running Ray cluster, or 'auto'.")] = None,
 ) -> None:
     """Detect and track the objects in a recording, without ROS."""
     from sparse4d_ros.inference.perception import Perception
+    from sparse4d_ros.recordings.fleet import Plan, run_fleet
     from sparse4d_ros.recordings.opening import open_recording
     from sparse4d_ros.recordings.outputs import Outputs, refuse_overwriting
     from sparse4d_ros.recordings.running import run_recording
 
     outputs = Outputs(detections, tracks, bag, video)
-    frames = open_recording(
-        recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
-    )
+    reading: dict[str, Any] = {
+        "rig": rig,
+        "sweeps": sweeps,
+        "version": version,
+        "split": split,
+        "scenes": scenes,
+    }
+    network: dict[str, Any] = {
+        "model": model,
+        "checkpoint": checkpoint,
+        "device": device,
+        "precision": precision,
+        "score_threshold": score_threshold,
+        "instances": instances,
+        "layers": layers,
+        "future": future,
+    }
+    if out:
+        plan = Plan.of(network, reading, outputs, smooth)
+        raise Exit(1 if run_fleet(recordings, out, plan, workers, ray_address) else 0)
+    if len(recordings) > 1 or workers or ray_address:
+        raise InputError("several recordings, --workers and --ray-address need --out FOLDER")
+
+    frames = open_recording(recordings[0], **reading)
     settings = [Path(file) for file in (model, checkpoint, rig) if file]
     refuse_overwriting(outputs.paths.values(), [*frames.inputs, *settings])
-    perception = Perception(
-        model,
-        checkpoint,
-        device,
-        precision,
-        score_threshold,
-        instances=instances,
-        layers=layers,
-        calibration=frames,
-    )
+    perception = Perception(**network, calibration=frames)
     started_s = time.perf_counter()
     with progress_bar() as progress:
         task = progress.add_task("frames", total=frames.frame_count)
-        run_recording(perception, frames, outputs, lambda _: progress.advance(task))
+        run_recording(perception, frames, outputs, lambda _: progress.advance(task), smooth)
         count = int(progress.tasks[0].completed)
         progress.update(task, total=count)
     written = ", ".join(map(str, outputs.paths.values()))

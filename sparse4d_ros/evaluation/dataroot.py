@@ -13,6 +13,7 @@ from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.categories import label_of
 from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.recordings.running import read_ahead
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ def evaluate(
         keyframes = sum(dataroot.frame_count(scene) for scene in scenes)
         task = progress.add_task("keyframes", total=keyframes)
         for scene in scenes:
-            for frame, later in look_ahead(dataroot.frames(scene, sweeps), perception.future):
+            frames = read_ahead(dataroot.frames(scene, sweeps))
+            for frame, later in look_ahead(frames, perception.future):
                 tracks = perception.step(frame, later).tracks
                 assert perception.network_detections is not None
                 add_frame(scorer, dataroot, frame, perception.network_detections, tracks)

@@ -24,11 +24,12 @@ class TrackManager:
             if name not in births:
                 raise unknown_name("class", name, classes)
         self._births = np.array([*(births | settings.birth_probability_by_class).values()])
-        self._next_id = 0
-        self.reset()
+        self.reset(restart_ids=True)
 
-    def reset(self) -> None:
-        """Forget all tracks. Their IDs are not used again."""
+    def reset(self, restart_ids: bool = False) -> None:
+        """Forget all tracks. Their IDs are not used again, unless for another recording."""
+        if restart_ids:
+            self._next_id = 0
         self._tracks = table.empty_table(0, len(self.classes))  # oldest first
         self._loose_ids: dict[int, int] = {}  # ours for the network's, of boxes without a track
         self._stamp_ns: int | None = None
