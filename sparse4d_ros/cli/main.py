@@ -1,6 +1,7 @@
 """The entry point. Commands import their work when they run, so that `--help` is quick."""
 
 import logging
+import signal
 import sys
 
 from typer import Typer
@@ -37,6 +38,7 @@ app.command()(export)
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sparse4d_ros").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     try:
         app()
     except (InputError, OSError) as error:
