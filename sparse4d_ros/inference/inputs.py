@@ -1,6 +1,6 @@
 """From a Frame's pictures to the network's input tensors."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Rgb
 from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import Floats
-from sparse4d_ros.inference.views import fit_view
+from sparse4d_ros.inference.views import View, fit_view
 from sparse4d_ros.network.spec import InputSpec
 from sparse4d_ros.sensors.images import decode
 
@@ -36,17 +36,19 @@ class InputMaker:
         names = [*(image.name for image in frame.images), *frame.missing]
         shape = (1, len(names), self._spec.height, self._spec.width, 3)
         images = torch.zeros(shape, dtype=torch.uint8, device=self._device)
-        jobs = {
-            image.name: self._pool.submit(self._prepare, frame, image, images[0, slot])
-            for slot, image in enumerate(frame.images)
-        }
+        jobs = [self._pool.submit(self._scale, image) for image in frame.images]
+        wait(jobs)  # the rest uses every core
         left_out = dict.fromkeys(frame.missing, "no image")
         projections = {}
-        for name, job in jobs.items():
+        for image, job, slot in zip(frame.images, jobs, images[0], strict=False):
             try:
-                projections[name] = job.result()
+                view, scaled = job.result()
             except InputError as error:
-                left_out[name] = str(error)
+                left_out[image.name] = str(error)
+                continue
+            slot.copy_(view.window(scaled))
+            camera_from_model = frame.camera_from_base(image) @ frame.base_from_model
+            projections[image.name] = view.projection(camera_from_model)
 
         # A blind camera's place still shapes the others' weights. One never seen borrows a place.
         borrowed = next(iter(projections.values()), np.zeros((3, 4)))
@@ -56,12 +58,10 @@ class InputMaker:
         working = np.array([[name in projections for name in names]], np.float32)
         return Inputs(images, torch.from_numpy(stacked), torch.from_numpy(working)), left_out
 
-    @torch.inference_mode()
-    def _prepare(self, frame: Frame, image: CameraImage, slot: Tensor) -> Floats:
+    def _scale(self, image: CameraImage) -> tuple[View, Tensor]:
         rgb = decode_checked(image)
         view = fit_view(image.intrinsics, image.base_from_camera, self._spec)
-        slot.copy_(view.resample(rgb, self._device))
-        return view.projection(frame.camera_from_base(image) @ frame.base_from_model)
+        return view, view.scale(rgb, self._device)
 
 
 def decode_checked(image: CameraImage) -> Rgb:

@@ -41,6 +41,8 @@ class View:
     @property
     def unused_rows(self) -> int:
         """Source rows above the window that can be dropped without shifting the pixel grid."""
+        if any(self.source.distortion):
+            return 0
         periods = math.gcd(self.scaled[1], self.source.height)
         unused = max(self.top - BICUBIC_REACH_PX, 0) * periods // self.scaled[1]
         return min(unused, periods - 1) * self.source.height // periods
@@ -50,20 +52,29 @@ class View:
         return self.intrinsics.matrix @ camera_from_model[:3]
 
     def apply(self, rgb: Rgb) -> Rgb:
-        return self.resample(rgb, torch.device("cpu")).contiguous().numpy()
+        return self.window(self.scale(rgb, torch.device("cpu"))).contiguous().numpy()
 
-    def resample(self, rgb: Rgb, device: torch.device) -> Tensor:
-        """`apply`, with the work done and the result left on `device`."""
-        width, height = self.scaled
+    def scale(self, rgb: Rgb, device: torch.device) -> Tensor:
+        """The first half of `apply`, on any device. It uses one core, and suits a thread pool.
+
+        It is Pillow's antialiased bicubic, which the released weights were trained with.
+        """
+        rgb = np.require(rgb[self.unused_rows :], requirements="CW")
+        size = len(rgb) * self.scaled[1] // self.source.height, self.scaled[0]
+        image = torch.from_numpy(rgb) if device.type == "cpu" else _upload(rgb, device).float()
+        image = F.interpolate(image[None].permute(0, 3, 1, 2), size, mode="bicubic", antialias=True)
+        return _as_bytes(image)
+
+    def window(self, scaled: Tensor) -> Tensor:
+        """The second half: (1, 3, rows, columns) to (height, width, 3)."""
         if any(self.source.distortion):
-            scaled = _resize(rgb, height, width, device).float()
-            window = F.grid_sample(scaled, _ray_grid(self, device), align_corners=False)
-            return window[0].permute(1, 2, 0).round().byte()
-        dropped_rows = self.unused_rows * height // self.source.height
-        rgb = rgb[self.unused_rows :]
-        scaled = _resize(rgb, height - dropped_rows, width, device)[0].permute(1, 2, 0)
-        right, bottom = self.left + self.width - width, self.top + self.height - height
-        return F.pad(scaled, (0, 0, -self.left, right, dropped_rows - self.top, bottom))
+            grid = _ray_grid(self, scaled.device)
+            window = F.grid_sample(scaled.float(), grid, align_corners=False)
+            return _as_bytes(window)[0].permute(1, 2, 0)
+        right = self.left + self.width - self.scaled[0]
+        bottom = self.top + self.height - self.scaled[1]
+        top = self.height - scaled.shape[2] - bottom
+        return F.pad(scaled[0].permute(1, 2, 0), (0, 0, -self.left, right, top, bottom))
 
 
 def fit_view(source: Intrinsics, base_from_camera: Pose, spec: InputSpec, zoom: float = 1) -> View:
@@ -83,14 +94,13 @@ def fit_view(source: Intrinsics, base_from_camera: Pose, spec: InputSpec, zoom: 
     return View(source, (width, height), (width - spec.width) // 2, top, spec.width, spec.height)
 
 
-def _resize(rgb: Rgb, height: int, width: int, device: torch.device) -> Tensor:
-    """To (1, 3, height, width), by Pillow's antialiased bicubic, as in the authors' training."""
-    image = torch.from_numpy(np.require(rgb, requirements="CW"))
-    if device.type == "cuda":
-        image = image.pin_memory().to(device, non_blocking=True).float()
-    image = F.interpolate(
-        image[None].permute(0, 3, 1, 2), (height, width), mode="bicubic", antialias=True
-    )
+def _upload(rgb: Rgb, device: torch.device) -> Tensor:
+    pinned = torch.empty(rgb.shape, dtype=torch.uint8, pin_memory=True)
+    np.copyto(pinned.numpy(), rgb)
+    return pinned.to(device, non_blocking=True)
+
+
+def _as_bytes(image: Tensor) -> Tensor:
     return image.round_().clamp_(0, 255).byte() if image.is_floating_point() else image
 
 

@@ -120,7 +120,7 @@ class RowEmbedding(nn.Module):
         self.rows = nn.Parameter(0.1 * torch.randn(channels, rows, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.rows.to(x.dtype)
+        return x + self.rows[None].to(x.dtype, copy=True, memory_format=torch.channels_last)
 
 
 def resnet(spec: ModelSpec) -> Staged:

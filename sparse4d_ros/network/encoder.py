@@ -30,12 +30,14 @@ class Encoder(nn.Module):
             for stride in [1] * len(self.laterals) + [2] * shift
         )
         mean, std = self.backbone.normalisation or (RGB_MEAN, RGB_STD)
-        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
+        for name, rgb in (("mean", mean), ("std", std)):
+            # A whole row of it, so that normalising vectorises over channels-last images.
+            row = torch.tensor(rgb).repeat(1, spec.input.width, 1).permute(2, 0, 1)
+            self.register_buffer(name, row, persistent=False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """(images, 3, H, W), RGB from 0 to 255, to one (images, width, h, w) map per level."""
-        maps = self.backbone((images - self.mean) / self.std)[-len(self.laterals) :]
+        maps = self.backbone((images - self.mean).div_(self.std))[-len(self.laterals) :]
         levels: list[Tensor] = []
         coarser = None
         for index in reversed(range(len(maps))):
