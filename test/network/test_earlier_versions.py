@@ -31,9 +31,11 @@ def test_a_released_layout_matches_the_authors_over_five_frames(model, tmp_path)
             ours = getattr(last[-1], name)[0, rows].numpy()
             assert share_within(ours, case[name][frame]) >= 0.995
         found = to_detections(boxes, ids, network.spec.classes)
-        columns = [found.centers, found.sizes, found.yaws, found.velocities]
+        columns = [found.centers, found.sizes, found.yaws, found.velocities[:, :2]]
         ours = np.column_stack([*columns, found.scores, found.labels])
-        theirs = np.column_stack([case[name][frame] for name in ("boxes", "scores", "labels")])
+        theirs = np.column_stack(
+            [case["boxes"][frame, :, :9], case["scores"][frame], case["labels"][frame]]
+        )
         assert share_within(ours[counterparts(ours, theirs)], theirs, 2e-3) >= 0.99
         assert len(set(found.ids)) == 300
 

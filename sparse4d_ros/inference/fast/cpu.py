@@ -44,6 +44,7 @@ def tune_for_cpu(
         network.encoder = OneImageAtATime(network.encoder)  # type: ignore[assignment]
 
     decoder = network.decoder
+    numba_sampling.follow_torch_threads()
     decoder.sampler = numba_sampling.sample
     if onednn.AVAILABLE:
         replace_parts(decoder, Attention, lambda part: FoldedAttention(part, onednn.attend_by_head))

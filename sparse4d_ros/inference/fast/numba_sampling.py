@@ -18,9 +18,15 @@ def sample(
     tensors = cameras.projections, points, point_weights, camera_weights
     projections, *arrays = (tensor[0].contiguous().numpy() for tensor in tensors)
     total = torch.zeros(1, points.shape[1], cameras.levels[0].shape[1])
-    numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     _gather(levels, projections, *cameras.size, *arrays, total[0].numpy())
     return total
+
+
+def follow_torch_threads() -> None:
+    """numba shares torch's OpenMP, and sets it to every core when it starts."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.get_num_threads()))
+    torch.set_num_threads(threads)
 
 
 def _pixels(level: Tensor) -> np.ndarray:
