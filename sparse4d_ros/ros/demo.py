@@ -23,6 +23,7 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.msg import Track, TrackArray
 from sparse4d_ros.ros.environment import dds_profile, localhost_only
+from sparse4d_ros.ros.probe import LAUNCH
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.sensors.messages import NS_PER_S, stamp_of
 
@@ -87,9 +88,9 @@ def _keep_to_this_machine() -> None:
 def _launch(arguments: list[str]) -> subprocess.Popen[bytes]:
     has_screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     rviz = bool(has_screen and shutil.which("rviz2"))
-    command = ["ros2", "launch", "sparse4d_ros", "perception.launch.py", "demo:=true"]
+    command = [*LAUNCH, "demo:=true", f"rviz:={rviz}", *arguments]
     # In a session of its own, it hears of Ctrl-C once, from us.
-    launch = subprocess.Popen([*command, f"rviz:={rviz}", *arguments], start_new_session=True)
+    launch = subprocess.Popen(command, start_new_session=True)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: launch.send_signal(signal.SIGINT))
     return launch
