@@ -2,7 +2,7 @@
 name: demo_future
 classes: [car, truck, bus, bicycle, pedestrian, traffic_cone]
 range_m: 35
-input: {height: 160, width: 448, focal_px: [200, 380], horizon_row: [15, 55]}
+input: {height: 160, width: 448, focal_px: [220, 360], horizon_row: [30, 55]}
 backbone: {kind: compact, channels: [32, 48, 96, 128], blocks: [2, 2, 2]}
 decoder:
   width: 96

@@ -44,13 +44,13 @@ def bench(
     """Time each stage, from JPEG bytes to tracks, in each precision."""
     from sparse4d_ros.evaluation import speed
     from sparse4d_ros.inference.hardware import choose_device, choose_precision, native_precisions
+    from sparse4d_ros.inference.variants import has_int8
     from sparse4d_ros.network.loading import load_network
 
     chosen = choose_device(device)
-    precisions = [
-        choose_precision(name, chosen) for name in precisions or native_precisions(chosen)
-    ]
     spec = load_network(model, checkpoint).spec
+    suitable = [name for name in native_precisions(chosen) if name != "int8" or has_int8(spec)]
+    precisions = [choose_precision(name, chosen) for name in precisions or suitable]
     if recording is None:
         frames = speed.generated_frames(spec)
     else:

@@ -1,5 +1,10 @@
 """Any of timm's image models as a backbone."""
 
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -10,23 +15,21 @@ from sparse4d_ros.network.spec import ModelSpec
 STRIDES = (4, 8, 16, 32)
 
 
-def create_features(spec: ModelSpec, pretrained: bool) -> nn.Module:
-    """timm's model, giving a list of feature maps."""
-    try:
-        import timm
-    except ImportError:
-        raise InputError(
-            f"model {spec.name} needs timm: pip install 'sparse4d_ros[timm]'"
-        ) from None
+def import_timm(spec: ModelSpec) -> ModuleType:
+    if not find_spec("timm"):
+        raise InputError(f"model {spec.name} needs timm: pip install 'sparse4d_ros[train]'")
+    return import_module("timm")
 
+
+def create_features(spec: ModelSpec, pretrained: bool) -> Any:
+    """timm's model, giving a list of feature maps."""
+    timm = import_timm(spec)
     if spec.backbone.name not in timm.list_models():
         raise unknown_name("timm backbone", spec.backbone.name, timm.list_models())
-    name, size = (
-        spec.backbone.pretrained or spec.backbone.name,
-        (spec.input.height, spec.input.width),
-    )
+    name = spec.backbone.pretrained or spec.backbone.name
     try:
         settings = timm.models.resolve_pretrained_cfg(name)
+        size = spec.input.height, spec.input.width
         sizing = {"img_size": size} if settings.fixed_input_size else {}
         model = timm.create_model(name, pretrained, features_only=True, **sizing)
     except (RuntimeError, AssertionError, TypeError) as error:
@@ -41,10 +44,8 @@ class TimmBackbone(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.model = create_features(spec, pretrained=False)
-        channels, reductions = (
-            self.model.feature_info.channels(),
-            self.model.feature_info.reduction(),
-        )
+        info = self.model.feature_info
+        channels, reductions = info.channels(), info.reduction()
         self.taken = [max(len(channels) - back, 0) for back in (4, 3, 2, 1)]
         self.channels = [channels[index] for index in self.taken]
         self.reductions = [reductions[index] for index in self.taken]

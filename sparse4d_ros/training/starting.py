@@ -14,6 +14,7 @@ from sparse4d_ros.network.anchors import BLANK_ANCHOR, POSITION
 from sparse4d_ros.network.decoder import DecoderLayer
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import ModelSpec
+from sparse4d_ros.network.timm_backbone import TimmBackbone, create_features, import_timm
 from sparse4d_ros.training.sources import Source
 from sparse4d_ros.training.targets import make_targets
 
@@ -27,6 +28,9 @@ log = logging.getLogger(__name__)
 def first_network(
     spec: ModelSpec, dropout: float, source: Source, trained: Sparse4D | None, imagenet: bool
 ) -> Sparse4D:
+    for one in (spec, trained.spec) if trained else (spec,):
+        if one.decoder.version != 3:
+            raise InputError(f"only v3 can be trained, and {one.name} is v{one.decoder.version}")
     centres = box_centres(
         source, spec, 1 if trained else CENTRES_PER_ANCHOR * spec.decoder.instances
     )
@@ -78,20 +82,20 @@ def place_anchors(network: Sparse4D, centres: Tensor) -> None:
 
 
 def load_imagenet_backbone(network: Sparse4D) -> None:
-    import timm
-
-    name = network.spec.backbone.pretrained
+    timm = import_timm(network.spec)
+    name, backbone = network.spec.backbone.pretrained, network.encoder.backbone
     try:
+        if isinstance(backbone, TimmBackbone):
+            backbone.model = create_features(network.spec, pretrained=True)
+            return
         tensors = timm.create_model(name, pretrained=True, num_classes=0).state_dict()
+        theirs = {f"img_backbone.{key}": tensor for key, tensor in tensors.items()}
+        ours = authors.rename(theirs, network.spec)
+        backbone.load_state_dict({k.removeprefix("encoder.backbone."): t for k, t in ours.items()})
     except Exception as error:  # timm passes on whatever its hub's client raises
         raise InputError(
-            f"cannot get the ImageNet weights {name}: {error}. Pass --from-scratch to go without"
+            f"cannot use the ImageNet weights {name}: {error}. Pass --from-scratch to go without"
         ) from None
-    theirs = {f"img_backbone.{key}": tensor for key, tensor in tensors.items()}
-    ours = authors.rename(theirs, network.spec)
-    network.encoder.backbone.load_state_dict(
-        {key.removeprefix("encoder.backbone."): tensor for key, tensor in ours.items()}
-    )
 
 
 @torch.no_grad()
@@ -116,5 +120,5 @@ def fine_tuned_network(spec: ModelSpec, trained: Sparse4D, dropout: float) -> Sp
                 f"the checkpoint does not fit model {spec.name}: {name} differs in size"
             )
     if afresh:
-        log.warning("%d tensors are new and start at random, such as %s", len(afresh), afresh[0])
+        log.warning("%d tensors are new, and start untrained, such as %s", len(afresh), afresh[0])
     return network

@@ -1,3 +1,6 @@
+import json
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +19,10 @@ from sparse4d_ros.network.spec import load_spec
 @torch.no_grad()
 def test_a_released_layout_matches_the_authors_over_five_frames(model, tmp_path):
     torch.save({"state_dict": earlier.released_tensors(model)}, tmp_path / "released.pth")
-    network, case = load_network(model, tmp_path / "released.pth"), recorded(model)
+    spec, halved = load_spec(model), tmp_path / "halved.yaml"
+    size = replace(spec.input, height=256 // earlier.SHRINK, width=704 // earlier.SHRINK)
+    halved.write_text(json.dumps(asdict(replace(spec, input=size))))
+    network, case = load_network(halved, tmp_path / "released.pth"), recorded(model)
     engine, last = build_engine(network, torch.device("cpu"), "fp32"), []
     network.decoder.register_forward_hook(lambda _, __, layers: last.append(layers[-1]))
     order, memory = [4, 2, 0, 5, 1, 3], []  # v1's weights belong to cameras, whatever their order
