@@ -76,7 +76,7 @@ def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
         renames += _DEFORMABLE_RENAMES
     patterns = [(re.compile(rf"\b{theirs}\b"), ours) for theirs, ours in renames]
 
-    renamed = {}
+    renamed: dict[str, Tensor] = {}
     for name, tensor in tensors.items():
         if name == _UNUSED:
             continue
