@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.training.recipe import Schedule
 
@@ -43,10 +44,11 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return (x.mT if tall else x).contiguous()
+    return (x.mT if tall else x).float().contiguous()
 
 
 def make_optimizers(network: Sparse4D, schedule: Schedule) -> list[Optimizer]:
