@@ -82,15 +82,14 @@ class Motion:
 
     def _conditioned(self, residuals: Floats, cross: Floats, spread: Floats) -> "Motion":
         """The Kalman update, given the residuals' covariance with the state and their own."""
-        whiten = np.linalg.inv(np.linalg.cholesky(spread))
-        residuals, cross = whiten @ residuals[..., None], whiten @ cross
-        gain = _transposed(cross)
-        fits = (np.log(np.einsum("...ii->...i", whiten)) - 0.5 * residuals[..., 0] ** 2).sum(axis=2)
+        scales, white = _whitened(spread, np.concatenate([cross, residuals[..., None]], axis=-1))
+        fits = -(np.log(scales) + 0.5 * white[..., -1] ** 2).sum(axis=2)
+        changes = _transposed(white[..., :-1]) @ white
         weights = self.weights * np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-30
         return Motion(
             weights / weights.sum(axis=1, keepdims=True),
-            self.means + (gain @ residuals)[..., 0],
-            self.covariances - gain @ cross,
+            self.means + changes[..., -1],
+            self.covariances - changes[..., :-1],
         )
 
 
@@ -153,6 +152,19 @@ def _mix(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Fl
     moments = shares @ moments.reshape(-1, MODES, STATE * STATE)
     outer = mixed[..., None] @ mixed[..., None, :]
     return origin + mixed, moments.reshape(outer.shape) - outer
+
+
+def _whitened(covariances: Floats, columns: Floats) -> tuple[Floats, Floats]:
+    """For the Cholesky factor L of each covariance: its diagonal, and L^-1 @ columns.
+
+    By elimination, since LAPACK would wake its threads for milliseconds while torch's still spin.
+    """
+    size = covariances.shape[-1]
+    rows = np.concatenate([covariances, columns], axis=-1).transpose(2, 3, 0, 1).copy()
+    for row in range(size):
+        rows[row] /= np.sqrt(rows[row, row])
+        rows[row + 1 :] -= rows[row, row + 1 : size, None] * rows[row]
+    return np.diagonal(rows), rows[:, size:].transpose(2, 3, 0, 1).copy()
 
 
 def _transposed(matrices: Floats) -> Floats:
