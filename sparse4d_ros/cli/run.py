@@ -1,6 +1,8 @@
 """`sparse4d run`."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,16 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console, progress_bar
 
 
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Stopping a run early is ordinary use, and no failure."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        console.print("Stopped.")
+
+
+@_stoppable()
 def run(
     recordings: Annotated[list[Path], Argument(help="Bags, or dataroots in nuScenes' format.")],
     model: options.Model = None,

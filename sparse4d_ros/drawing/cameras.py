@@ -24,7 +24,7 @@ def draw_camera(
     )
     corners = transform_points(camera_from_base, boxes.corners)
     ends, kept = _clip(corners[:, _LINES], view_bounds(intrinsics))
-    steps = np.linspace(0, 1, 12 if any(intrinsics.distortion) else 2)[:, None]
+    steps = np.linspace(0, 1, 12 if intrinsics.is_distorted else 2)[:, None]
     colours, names = style.colours_of(boxes), boxes.names
     for i in np.argsort(-corners[..., 2].mean(1)):
         if not kept[i].any():

@@ -26,5 +26,10 @@ class Intrinsics:
     distortion: tuple[float, ...] = ()
 
     @property
+    def is_distorted(self) -> bool:
+        """An equidistant lens is a fisheye even if its coefficients are all zero."""
+        return self.distortion_model == "equidistant" or any(self.distortion)
+
+    @property
     def matrix(self) -> Floats:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])

@@ -12,7 +12,7 @@ WIDEST_SLOPE = 5.0  # of a ray against the optical axis: 79 degrees
 def pixels_of(intrinsics: Intrinsics, slopes: Floats) -> Floats:
     """Where rays (x/z, y/z) land, (N, 2). Far outside the view, a lens model folds back."""
     matrix, distortion = intrinsics.matrix, np.array(intrinsics.distortion)
-    if not (distortion.any() and len(slopes)):
+    if not (intrinsics.is_distorted and len(slopes)):
         return np.asarray(slopes * np.diag(matrix)[:2] + matrix[:2, 2])
     rays, zero = np.column_stack([slopes, np.ones(len(slopes))])[:, None], np.zeros(3)
     lens = cv2.fisheye if intrinsics.distortion_model == "equidistant" else cv2
@@ -21,9 +21,9 @@ def pixels_of(intrinsics: Intrinsics, slopes: Floats) -> Floats:
 
 def slopes_of(intrinsics: Intrinsics, pixels: Floats) -> Floats:
     """The rays (x/z, y/z) that pixels see, (N, 2), held to WIDEST_SLOPE."""
-    matrix, distortion = intrinsics.matrix, np.array(intrinsics.distortion)
+    matrix = intrinsics.matrix
     bent = (pixels - matrix[:2, 2]) / np.diag(matrix)[:2]
-    if not distortion.any():
+    if not intrinsics.is_distorted:
         return np.asarray(bent)
     # Every lens model is mostly radial. A table inverts that part as far as it keeps rising, and
     # a few steps take out the rest. OpenCV's own inverse fails in the corners of wide lenses.

@@ -41,7 +41,7 @@ class View:
     @property
     def unused_rows(self) -> int:
         """Source rows above the window that can be dropped without shifting the pixel grid."""
-        if any(self.source.distortion):
+        if self.source.is_distorted:
             return 0
         periods = math.gcd(self.scaled[1], self.source.height)
         unused = max(self.top - BICUBIC_REACH_PX, 0) * periods // self.scaled[1]
@@ -67,7 +67,7 @@ class View:
 
     def window(self, scaled: Tensor) -> Tensor:
         """The second half: (1, 3, rows, columns) to (height, width, 3)."""
-        if any(self.source.distortion):
+        if self.source.is_distorted:
             grid = _ray_grid(self, scaled.device)
             window = F.grid_sample(scaled.float(), grid, align_corners=False)
             return _as_bytes(window)[0].permute(1, 2, 0)

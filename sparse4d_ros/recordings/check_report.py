@@ -73,7 +73,7 @@ def _cells(camera: CameraCheck, frames: int) -> list[str]:
         f"{camera.frames}/{frames}",
         f"{lens.width}x{lens.height}",
         f"{lens.fx:.0f}",
-        lens.distortion_model if lens.distortion else "none",
+        lens.distortion_model if lens.is_distorted else "none",
         f"{pose[2, 3] - ground_under(camera.frame.base_from_model):.2f}",
         f"{math.degrees(math.atan2(left, ahead)):.0f}",
         f"{math.degrees(math.asin(-up)):.1f}",

@@ -14,7 +14,7 @@ def image_topic(name: str, image: CameraImage) -> str:
     """Relative, and valid in ROS 2 whatever the camera is called."""
     folder = "_".join(re.findall("[A-Za-z0-9]+", name))
     folder = folder if folder[:1].isalpha() else f"camera_{folder or name.encode().hex()}"
-    leaf = "image_raw" if image.intrinsics.distortion else "image_rect"
+    leaf = "image_raw" if image.intrinsics.is_distorted else "image_rect"
     suffix = "_compressed" if image.picture.encoding.startswith(COMPRESSED) else ""
     return f"{folder}/{leaf}{suffix}"
 

@@ -139,7 +139,7 @@ class _Scene:
         return self._rows
 
     def _add_image(self, image: CameraImage, frame: Frame) -> None:
-        if any(image.intrinsics.distortion):
+        if image.intrinsics.is_distorted:
             raise InputError(f"{image.name} is distorted, which a dataroot cannot describe")
         poses = _ego_poses(frame, image.fixed_from_base, image.base_from_camera)
         is_keyframe = frame.token is not None

@@ -98,7 +98,7 @@ class MessageMaker:
             header=header,
             width=lens.width,
             height=lens.height,
-            distortion_model=lens.distortion_model if lens.distortion else "plumb_bob",
+            distortion_model=lens.distortion_model,
             d=[*map(float, lens.distortion or (0,) * 5)],
             k=lens.matrix.ravel(),
             r=np.eye(3).ravel(),

@@ -1,5 +1,6 @@
 """The files that a run writes."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from sparse4d_ros.recordings.clean_form import ego_links
 from sparse4d_ros.recordings.message_maker import MessageMaker
 from sparse4d_ros.recordings.opening import Recording
 from sparse4d_ros.recordings.result_files import detection_records, result_file, tracking_records
+
+log = logging.getLogger(__name__)
 
 Sink: TypeAlias = Callable[[Result], None]
 
@@ -42,10 +45,6 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for one, other in combinations(outputs, 2):
         if one.resolve() == other.resolve():
             raise InputError(f"{one} is named for two outputs")
-
-
-def interrupted_name(path: Path) -> Path:
-    return path.with_stem(f"{path.stem}.interrupted")
 
 
 @contextmanager
@@ -73,7 +72,8 @@ def open_outputs(outputs: Outputs, recording: Recording) -> Iterator[Sink]:
             if written:
                 files.close()
                 for kind, path in paths.items():
-                    partials[kind].replace(interrupted_name(path))
+                    kept = partials[kind].replace(path.with_stem(f"{path.stem}.interrupted"))
+                    log.warning("the first %d frames are in %s", written, kept)
             raise
 
 

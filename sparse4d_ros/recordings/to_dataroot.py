@@ -79,7 +79,7 @@ def _on_the_ground(frame: Frame) -> Frame:
 def _pinhole(image: CameraImage, spec: InputSpec) -> CameraImage:
     """Undistorted at full resolution, such that the model's view of it is the view of the bag."""
     rgb, source = decode_checked(image), image.intrinsics
-    if not source.distortion:
+    if not source.is_distorted:
         return replace(image, picture=as_jpeg(image.picture))
     seen = fit_view(source, image.base_from_camera, spec)
     width, height = seen.scaled

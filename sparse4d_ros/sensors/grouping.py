@@ -13,11 +13,18 @@ from statistics import median_low
 from typing import Generic, TypeVar
 
 from sparse4d_ros.sensors.messages import NS_PER_S
-from sparse4d_ros.sensors.rhythm import LONGEST_TURN_NS, Cadence, turn_phases
+from sparse4d_ros.sensors.rhythm import (
+    LONGEST_TURN_NS,
+    WINDOW,
+    Cadence,
+    opening_phases,
+    turn_phases,
+)
 
 T = TypeVar("T")
 
 MAX_QUEUED = 128  # images per camera
+PLACED_WITHIN = 6  # images; a camera with no place in a turn by then has none
 MAX_LAG_NS = NS_PER_S  # how far the others may get ahead of a camera that is waited for
 SILENT_AFTER = 3  # groups missed in a row
 FIRST_IMAGE_WAIT_S = 0.5
@@ -62,14 +69,14 @@ class Grouper(Generic[T]):
         self._settle_s = settle_s
         self._start_s = math.inf
         self._pace = next(iter(self._lanes.values()))
-        self._turn_ns = 0
+        self._gap_ns = self._turn_ns = 0  # the usual time between turns, and the shortest
         self._last_ns = -math.inf  # the last group's time
         self._learned = False
 
     @property
     def gap_ns(self) -> int | None:
         """The usual time between groups, once it is known."""
-        return self._pace.cadence.gap_ns if len(self._pace.cadence.stamps) > 1 else None
+        return self._gap_ns if len(self._pace.cadence.stamps) > 1 else None
 
     def add(self, shot: Shot[T]) -> None:
         lane = self._lanes[shot.camera]
@@ -100,6 +107,10 @@ class Grouper(Generic[T]):
             groups.append(group)
         return groups
 
+    @property
+    def _has_begun(self) -> bool:
+        return self._last_ns > -math.inf
+
     def _has_images(self) -> bool:
         return any(lane.queue for lane in self._lanes.values())
 
@@ -107,29 +118,46 @@ class Grouper(Generic[T]):
         heard = {n: lane for n, lane in self._lanes.items() if lane.is_live and lane.cadence.stamps}
         if not heard:
             return
-        slowest = max(heard.values(), key=lambda lane: lane.cadence.gap_ns)
+        candidates = [lane for lane in heard.values() if not self._is_unplaced(lane)]
+        slowest = max(candidates or heard.values(), key=lambda lane: lane.cadence.gap_ns)
         clearly_slower = slowest.cadence.gap_ns > 1.05 * self._pace.cadence.gap_ns
         if clearly_slower or self._pace not in heard.values():
             self._pace = slowest
-        pace = self._pace.cadence
-        cadences = {name: lane.cadence for name, lane in heard.items()}
-        similar = [c.short_gap_ns for c in cadences.values() if c.keeps_pace_with(pace, 0.2)]
-        self._turn_ns = median_low(similar)
-        self._learn_phases({n: c for n, c in cadences.items() if c.keeps_pace_with(pace, 0.05)})
-        for lane in heard.values():
-            if not lane.cadence.keeps_pace_with(pace, 0.05):
-                lane.phase_ns = self._pace.phase_ns  # so its image nearest in time is taken
+        pace, cadences = self._pace.cadence, {name: lane.cadence for name, lane in heard.items()}
+        similar = [cadence for cadence in cadences.values() if cadence.keeps_pace_with(pace, 0.2)]
+        self._gap_ns = median_low(cadence.gap_ns for cadence in similar)
+        self._turn_ns = median_low(cadence.short_gap_ns for cadence in similar)
+        if len(pace.stamps) < WINDOW // 2 and len(similar) == len(heard):  # a short gap may follow
+            self._turn_ns = min(
+                self._turn_ns, max(self._gap_ns // 2, self._gap_ns - LONGEST_TURN_NS)
+            )
+        same = {n: cadence for n, cadence in cadences.items() if cadence.keeps_pace_with(pace, 0.1)}
+        self._learn_phases(same)
+        for name in heard.keys() - same.keys():
+            heard[name].phase_ns = self._pace.phase_ns  # so its image nearest in time is taken
         self._learned = True
 
     def _learn_phases(self, cameras: dict[str, Cadence]) -> None:
-        phases = turn_phases(cameras, self._pace.cadence.gap_ns)
-        first_ns = min(cadence.stamps[0] for cadence in cameras.values())
-        for name, cadence in cameras.items():
+        phases = turn_phases(cameras, self._gap_ns)
+        guesses = {} if self._has_begun else opening_phases(cameras)
+        for name in cameras:
             lane, seen = self._lanes[name], phases.get(name, [])
-            if len(seen) > 1 or (seen and lane.phase_ns is None):
+            if len(seen) > 1:  # one alone may come from the second of two close turns
                 lane.phase_ns = median_low(seen)
-            elif lane.phase_ns is None and cadence.stamps[0] - first_ns < LONGEST_TURN_NS:
-                lane.phase_ns = cadence.stamps[0] - first_ns  # streams tend to start with a turn
+            elif not self._has_begun:
+                lane.phase_ns = guesses.get(name)
+
+    def _is_unplaced(self, lane: _Lane[T]) -> bool:
+        """A camera that has just joined could belong to either of two close turns."""
+        is_new = lane.phase_ns is None and 0 < len(lane.cadence.stamps) <= PLACED_WITHIN
+        return is_new and self._turn_ns < LONGEST_TURN_NS
+
+    def _placed_lanes(self) -> dict[str, _Lane[T]]:
+        """The first group waits for an unplaced camera, and later ones go without it."""
+        lanes = self._lanes.items()
+        placed = {name: lane for name, lane in lanes if not self._is_unplaced(lane)}
+        has_live = any(lane.is_live for lane in placed.values())
+        return placed if self._has_begun and has_live else self._lanes
 
     def _next_time(self) -> int | None:
         """The pace camera's next image, or another's where there is room for one that it lost."""
@@ -137,7 +165,8 @@ class Grouper(Generic[T]):
         if pace.used is None:
             while pace.queue and pace.time_of(pace.queue[0]) < self._last_ns + room_ns / 2:
                 pace.queue.popleft()  # its group has left without it
-        times = (lane.time_of(shot) for lane in self._lanes.values() for shot in lane.queue)
+        lanes = self._placed_lanes().values()
+        times = (lane.time_of(shot) for lane in lanes for shot in lane.queue)
         first_ns = min((time for time in times if time >= self._last_ns + room_ns), default=None)
         if pace.queue and (first_ns is None or pace.time_of(pace.queue[0]) < first_ns + room_ns):
             return pace.time_of(pace.queue[0])
@@ -145,7 +174,7 @@ class Grouper(Generic[T]):
 
     def _nearest(self, time_ns: int) -> dict[str, Shot[T]]:
         group = {}
-        for name, lane in self._lanes.items():
+        for name, lane in self._placed_lanes().items():
             distances = {shot: abs(lane.time_of(shot) - time_ns) for shot in lane.queue}
             near = [shot for shot in lane.queue if distances[shot] < SAME_TURN * self._turn_ns]
             if near:
@@ -156,6 +185,8 @@ class Grouper(Generic[T]):
 
     def _due_s(self, lane: _Lane[T], time_ns: int, latest_s: float) -> float:
         """Until when the group waits for this camera to send a nearer image."""
+        if self._is_unplaced(lane):
+            return -math.inf if self._has_begun else latest_s + FIRST_IMAGE_WAIT_S
         cadence = lane.cadence
         reach_ns = min(cadence.short_gap_ns, self._turn_ns) / 2
         if lane.queue and lane.time_of(lane.queue[-1]) >= time_ns - reach_ns:
@@ -168,16 +199,19 @@ class Grouper(Generic[T]):
             return latest_s + self._settle_s
         if not lane.is_live:
             return latest_s + REJOIN_WAIT_S
-        if self._last_ns == -math.inf:
-            return latest_s + FIRST_IMAGE_WAIT_S
-        gap_s = cadence.gap_ns / NS_PER_S
-        overdue_s = max(0.8 * gap_s, SHORTEST_WAIT_S)
-        return max(latest_s, lane.arrival_s + gap_s) + overdue_s
+        if not (self._has_begun and cadence.stamps):
+            return latest_s + (REJOIN_WAIT_S if self._has_begun else FIRST_IMAGE_WAIT_S)
+        # A camera whose images always take longer to arrive is allowed that long again.
+        since_ns = min(time_ns + (lane.phase_ns or 0) - cadence.stamps[-1], 3 * cadence.gap_ns)
+        expected_s = max(latest_s, lane.arrival_s + since_ns / NS_PER_S)
+        return expected_s + max(0.8 * cadence.gap_ns / NS_PER_S, SHORTEST_WAIT_S)
 
     def _consume(self, group: dict[str, Shot[T]], time_ns: int) -> None:
         self._last_ns = time_ns
         for name, lane in self._lanes.items():
             lane.used = group.get(name)
+            if lane.used and lane.phase_ns is None:
+                lane.phase_ns = lane.used.stamp_ns - time_ns
             done_ns = lane.time_of(lane.used) if lane.used else time_ns
             while lane.queue and lane.time_of(lane.queue[0]) <= done_ns:
                 lane.queue.popleft()

@@ -2,12 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median_high, median_low
 
 WINDOW = 25  # stamps kept per camera
 USUAL_GAP_NS = 100_000_000  # assumed until a camera has sent two images
 LONGEST_TURN_NS = 150_000_000
+SHORTEST_SILENCE_NS = 30_000_000  # between turns
+FEW_STAMPS = 4
 
 
 class Cadence:
@@ -25,8 +27,12 @@ class Cadence:
 
     def keeps_pace_with(self, other: "Cadence", within: float) -> bool:
         """Assumed while there are too few stamps to tell a slower camera from a lost image."""
-        known = min(len(self.stamps), len(other.stamps)) > 4
-        return not known or abs(self.gap_ns - other.gap_ns) <= within * other.gap_ns
+        faster, slower = sorted((self, other), key=lambda cadence: cadence.gap_ns)
+        is_evident = len(slower.stamps) > FEW_STAMPS or slower.gap_ns > 2.6 * faster.gap_ns
+        known = len(faster.stamps) > FEW_STAMPS and is_evident
+        # Lost images lengthen the usual gap, but hardly the short one.
+        pairs = product((self.gap_ns, self.short_gap_ns), (other.gap_ns, other.short_gap_ns))
+        return not known or any(abs(ours - theirs) <= within * theirs for ours, theirs in pairs)
 
 
 def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]]:
@@ -36,9 +42,7 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
     7 ms between two turns is not such a silence, but the 57 ms between the others is.
     """
     since_ns = max(cadence.stamps[-1] for cadence in cameras.values()) - WINDOW * gap_ns * 2 // 3
-    events = sorted(
-        (stamp, name) for name, cam in cameras.items() for stamp in cam.stamps if stamp > since_ns
-    )
+    events = [event for event in _merged(cameras) if event[0] > since_ns]
     silences = [later - earlier for (earlier, _), (later, _) in pairwise(events)]
     turns = (events[-1][0] - events[0][0]) // gap_ns
     if not turns:
@@ -48,11 +52,29 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
     start_ns, waiting = 0, set[str]()
     for silence, (stamp, name) in zip(silences, events[1:], strict=True):
         if silence > threshold_ns:
-            start_ns, waiting = stamp, set(cameras)
+            start_ns = stamp
+            waiting = {name for name, cadence in cameras.items() if cadence.stamps[0] < stamp}
         if name in waiting and stamp - start_ns < 0.9 * gap_ns:
             waiting.remove(name)
             phases[name].append(stamp - start_ns)
     return phases
+
+
+def opening_phases(cameras: dict[str, Cadence]) -> dict[str, int]:
+    """A guess from the very first images, as far as they look like one turn."""
+    events = _merged(cameras)
+    start_ns, longest_ns = events[0][0], 0
+    phases = {events[0][1]: 0}
+    for (earlier, _), (stamp, name) in pairwise(events):
+        is_silence = stamp - earlier > max(3 * longest_ns, SHORTEST_SILENCE_NS)
+        if name in phases or is_silence or stamp - start_ns > LONGEST_TURN_NS:
+            break
+        phases[name], longest_ns = stamp - start_ns, max(longest_ns, stamp - earlier)
+    return phases
+
+
+def _merged(cameras: dict[str, Cadence]) -> list[tuple[int, str]]:
+    return sorted((stamp, name) for name, cadence in cameras.items() for stamp in cadence.stamps)
 
 
 def _unusual(silences: Iterable[int], turns: int) -> float:

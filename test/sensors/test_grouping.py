@@ -1,0 +1,91 @@
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from vehicle import MS, RING, turn_end_ns
+
+from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.sensors.grouping import Grouper, Shot, group_exposures
+
+
+def group_live(stamps):
+    grouper, groups = Grouper(stamps), []
+    events = [(stamp, name) for name in stamps for stamp in stamps[name]]
+    for stamp, name in sorted(events):
+        groups += grouper.take(stamp / 1e9)
+        grouper.add(Shot(name, stamp, stamp / 1e9, None))
+        groups += grouper.take(stamp / 1e9)
+    groups += grouper.take(math.inf)
+    return [{name: shot.stamp_ns for name, shot in group.items()} for group in groups]
+
+
+def lossy_turns(seed, first_camera=0):
+    """Stamps by camera at 12 Hz with 5% lost, and the true groups."""
+    rng = np.random.default_rng(seed)
+    turns = []
+    for turn in range(seed % 3, 60):
+        end_ns = turn_end_ns(turn) + int(rng.normal(0, 0.7) * MS)
+        cameras = list(RING)[0 if turns else first_camera :]
+        stamps = {n: end_ns + int((rng.normal(0, 0.7) - RING[n][0]) * MS) for n in cameras}
+        turns.append({name: stamp for name, stamp in stamps.items() if rng.random() > 0.05})
+    return {n: [turn[n] for turn in turns if n in turn] for n in RING}, list(filter(None, turns))
+
+
+def steady(rate_hz, phase_ms, seconds=6):
+    return [round(1e9 * (1 + i / rate_hz) + phase_ms * MS) for i in range(int(seconds * rate_hz))]
+
+
+@given(st.integers(0, 10_000), st.integers(0, 5))
+def test_a_recording_at_12_hz_with_5_percent_lost_gives_exactly_its_turns(seed, first_camera):
+    stamps, turns = lossy_turns(seed, first_camera)
+    assert group_exposures(stamps) == turns
+
+
+@given(st.integers(0, 10_000), st.integers(0, 5))
+def test_live_the_same_holds_once_a_few_turns_have_shown_the_order(seed, first_camera):
+    stamps, turns = lossy_turns(seed, first_camera)
+    assert group_live(stamps)[-48:] == turns[-48:]
+
+
+@pytest.mark.parametrize("group", [group_exposures, group_live])
+def test_real_keyframes_are_grouped_as_nuscenes_groups_them(nuscenes, group):
+    dataroot = Dataroot(nuscenes / "minival-tables")
+    samples, stamps = {}, {name: [] for name in RING}
+    for scene in dataroot.scene_names():
+        for capture in dataroot.captures(scene):
+            if capture.intrinsics:
+                samples.setdefault(capture.token, {})[capture.channel] = capture.stamp_ns
+                stamps[capture.channel].append(capture.stamp_ns)
+    assert len(samples) == 81
+    assert group(stamps) == sorted(samples.values(), key=lambda sample: sample["CAM_FRONT"])
+
+
+@given(st.floats(0, 100), st.floats(0, 33), st.sampled_from([15, 20, 30, 60]))
+def test_fast_cameras_give_their_nearest_image_at_the_slow_ones_rate(slow_ms, fast_ms, rate_hz):
+    stamps = {"fast": steady(rate_hz, fast_ms), "slow": steady(10, slow_ms)}
+    for groups in group_exposures(stamps)[1:-2], group_live(stamps)[8:-2]:
+        assert {round((b["slow"] - a["slow"]) / MS) for a, b in pairwise(groups)} == {100}
+        assert all(abs(g["fast"] - g["slow"]) <= 0.5e9 / rate_hz + 1 for g in groups)
+
+
+@given(st.lists(st.tuples(st.floats(9.9, 10.1), st.floats(0, 100)), min_size=2, max_size=6))
+def test_free_running_cameras_give_whole_frames_at_their_rate(cameras):
+    stamps = {str(index): steady(*camera, seconds=20) for index, camera in enumerate(cameras)}
+    groups = group_exposures(stamps)[2:-4]
+    assert len(groups) == pytest.approx(194, abs=4)
+    assert all(len(group) == len(cameras) for group in groups)
+    assert max(max(group.values()) - min(group.values()) for group in groups) <= 140 * MS
+
+
+def test_cameras_with_one_trigger_are_grouped_from_the_first_frame():
+    stamps = dict.fromkeys("abcdefgh", steady(20, 0))
+    assert group_live(stamps) == [dict.fromkeys(stamps, stamp) for stamp in stamps["a"]]
+
+
+def test_when_the_slow_camera_dies_the_fast_ones_carry_on():
+    groups = group_live({"fast": steady(30, 0), "slow": steady(10, 5, seconds=3)})
+    assert max(b["fast"] - a["fast"] for a, b in pairwise(groups)) <= 101 * MS
+    assert groups[-1] == {"fast": steady(30, 0)[-1]}
