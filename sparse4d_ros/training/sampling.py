@@ -38,7 +38,7 @@ def sample_seen(
         row = (v * height).clamp(0.5, height - 0.5)
         grid = torch.stack([u, (image + row / height) / images], dim=-1)
         values = F.grid_sample(tall, 2 * grid[None, None] - 1, align_corners=False)
-        weight = weight.T * (1 - (v * height - row).abs())
+        weight = weight.T.contiguous() * (1 - (v * height - row).abs())
         total = total + values.view(len(weight), channels // len(weight), -1) * weight[:, None]
     sums = points.new_zeros(channels, len(points) * count).index_add(
         1, instance, total.flatten(0, 1)
