@@ -44,7 +44,8 @@ def generate_scene(
     A frame is the same whichever others are asked for. Rows above `top_row` are left out of
     the pictures, and the intrinsics describe what remains.
     """
-    world_rng, rig_rng, noise_rng = np.random.default_rng([training, index, seed]).spawn(3)
+    streams = np.random.SeedSequence([int(training), index, seed]).spawn(3)
+    world_rng, rig_rng, noise_rng = map(np.random.default_rng, streams)
     shoot = _Shoot(
         World(world_rng),
         rig or default_rig(rig_rng),
