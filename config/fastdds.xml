@@ -21,6 +21,12 @@
         <transport_id>large_images</transport_id>
       </userTransports>
       <useBuiltinTransports>true</useBuiltinTransports>
+      <!-- A first announcement is often missed, and by default the next comes 3 s later. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
 </profiles>

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from launch import LaunchContext, LaunchDescription
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.files import CONFIG
 from sparse4d_ros.ros.environment import dds_profile, localhost_only

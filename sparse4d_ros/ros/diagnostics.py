@@ -52,19 +52,23 @@ class Diagnostics:
         state, level, message = report.state, OK, "OK"
         if state in (CameraState.WAITING, CameraState.SILENT):
             level, message = ERROR, source.problem or report.detail
-            if not source.problem and not source.received and hint:
+            if not source.problem and not report.received and hint:
                 message = f"every image on {source.topic} is being lost on the way{hint}"
         elif state != CameraState.OK:
             level, message = ERROR, report.detail
         elif unusable:
-            state, level, message = CameraState.CORRUPT, ERROR, f"left out: {unusable}"
+            state, level, message = (
+                CameraState.CORRUPT,
+                ERROR,
+                f"{name} ({source.topic}): {unusable}",
+            )
         elif self._is_rising(source.topic, lost):
             level, message = WARN, f"images on {source.topic} are being lost on the way{hint}"
         figures = {
             "state": state.value,
             "topic": source.topic,
             "reliability": "best_effort" if source.best_effort else "reliable",
-            "rate (Hz)": report.rate_hz,
+            "rate (Hz)": source.rate_hz if report.rate_hz else 0.0,
             "received": report.received,
             "frames without it": report.missed,
             "lost on the way": lost,
@@ -109,10 +113,13 @@ class Diagnostics:
         self._started_s = self._started_s or now_s
         if now_s < self._started_s + QUIET_START_S:
             return
-        for status in statuses:
-            if status.level != OK and now_s >= self._logged_s.get(status.name, 0.0) + REPEAT_S:
+        troubled = [status for status in statuses if status.level != OK]
+        for status in troubled:
+            if status is not troubled[-1] and status.message in troubled[-1].message:
+                continue  # the model's status gathers the reasons why no frames come
+            if now_s >= self._logged_s.get(status.name, 0.0) + REPEAT_S:
                 self._logged_s[status.name] = now_s
-                log.warning("%s: %s", status.name.partition(": ")[2], status.message)
+                log.warning(status.message)
 
 
 def _listed(counts: Counter[str]) -> str:

@@ -4,6 +4,8 @@ No fixed choice works: a best-effort subscriber loses most large images, and a r
 nothing from a best-effort publisher.
 """
 
+import time
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,8 +39,8 @@ class Following(SimpleFilter):
     ) -> None:
         super().__init__()
         self.topic = node.resolve_topic_name(topic)
-        self.received = 0
         self.lost = 0  # sent, but dropped by the middleware
+        self._arrivals_s: deque[float] = deque(maxlen=25)
         self._node = node
         self._name = topic  # remapping is applied to this one, once
         self._types = {type_name(kind): kind for kind in types}
@@ -60,6 +62,12 @@ class Following(SimpleFilter):
     @property
     def best_effort(self) -> bool:
         return self._choice is not None and self._choice[1] == ReliabilityPolicy.BEST_EFFORT
+
+    @property
+    def rate_hz(self) -> float:
+        """Over the last messages, and up to now."""
+        arrivals_s = self._arrivals_s
+        return (len(arrivals_s) - 0.5) / (time.monotonic() - arrivals_s[0]) if arrivals_s else 0.0
 
     @property
     def problem(self) -> str | None:
@@ -97,7 +105,7 @@ class Following(SimpleFilter):
         self._subscriber.registerCallback(self._pass_on)
 
     def _pass_on(self, message: Any) -> None:
-        self.received += 1
+        self._arrivals_s.append(time.monotonic())
         self.signalMessage(message)
 
     def _count_lost(self, status: Any) -> None:

@@ -52,12 +52,14 @@ def check_topics(rig: Rig) -> None:
 class FrameFilter(SimpleFilter):
     """Subscribes to everything that a rig needs, and signals each Frame."""
 
-    def __init__(self, node: Node, rig: Rig, parameters: NodeParameters) -> None:
+    def __init__(
+        self, node: Node, rig: Rig, parameters: NodeParameters, is_paused: Callable[[], bool]
+    ) -> None:
         super().__init__()
         self.assembler = Assembler(
             rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait
         )
-        self._node = node
+        self._node, self._is_paused = node, is_paused
         self._overrides = STATIC_TF | parameters.qos_overrides
         self._sources: list[Following] = []
         self._attended_s, self._checked_s = 0.0, time.monotonic()
@@ -88,9 +90,10 @@ class FrameFilter(SimpleFilter):
         steady_timer(node, FOLLOW_S, self._follow_publishers)
 
     def now(self) -> float:
-        """Seconds spent listening. A stall of this process must not count against a camera."""
+        """Seconds spent listening. A pause, or a stall of this process, is no camera's fault."""
         before_s, self._checked_s = self._checked_s, time.monotonic()
-        self._attended_s += min(self._checked_s - before_s, 2 * POLL_S)
+        if not self._is_paused():
+            self._attended_s += min(self._checked_s - before_s, 2 * POLL_S)
         return self._attended_s
 
     def _follow(

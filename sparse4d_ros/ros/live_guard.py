@@ -1,6 +1,5 @@
 """Keeps recorded data away from a live vehicle."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,7 +11,6 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.sensors.messages import transforms_of
 from sparse4d_ros.sensors.rig import Rig
 
-LISTEN_S = 2.0  # for discovery, and then for an ego pose at 2 Hz
 ADVICE = (
     "Recorded data must not reach a live vehicle: use another ROS_DOMAIN_ID, or allow_live:=true"
 )
@@ -30,18 +28,14 @@ class LiveGuard:
             self._topics.update(map(node.resolve_topic_name, filter(None, topics)))
             self._vehicle_frames.add(rig.base_frame)
         self._tf = node.create_subscription(TFMessage, "/tf", self._on_tf, qos_profile_sensor_data)
-        self._until_s = time.monotonic() + LISTEN_S
 
-    def has_listened(self) -> bool:
-        """Call it while spinning, before anything is published."""
-        if time.monotonic() < self._until_s:
-            return False
+    def finish_listening(self) -> None:
+        """Call it after spinning for a while, and before anything is published."""
         self._node.destroy_subscription(self._tf)
         for topic, types in self._node.get_topic_names_and_types():
             if "nav_msgs/msg/Odometry" in types:
                 self._topics.add(topic)
         self.check_topics()
-        return True
 
     def check_topics(self) -> None:
         """Call it while playing too: a camera driver may start later."""

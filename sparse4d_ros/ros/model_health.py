@@ -9,7 +9,7 @@ import numpy as np
 
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.inference.perception import Perception
-from sparse4d_ros.ros.worker import NewestWorker
+from sparse4d_ros.ros.newest import Newest
 
 SHOWN_FOR_S = 2.0  # a passing fault stays in the diagnostics for this long
 RECENT_FRAMES = 20
@@ -24,11 +24,11 @@ class Timing(NamedTuple):
 class ModelHealth:
     """Written by the model's thread and read by the executor."""
 
-    def __init__(self, perception: Perception, worker: NewestWorker[Any]) -> None:
+    def __init__(self, perception: Perception, jobs: Newest[Any]) -> None:
         name, device, precision = perception.spec.name, perception.device, perception.precision
         self.description = f"{name} on {device} in {precision}"
         self._constants = {"model": name, "device": device, "precision": precision}
-        self._worker = worker
+        self._jobs = jobs
         self._lock = threading.Lock()
         self._counts = Counter[str]()
         self._results: deque[Result] = deque(maxlen=2)
@@ -65,12 +65,12 @@ class ModelHealth:
             results, timings, counts = list(self._results), list(self._timings), self._counts.copy()
         figures = self._constants | {
             "results": counts["results"],
-            "frames dropped": self._worker.dropped,
+            "frames dropped": self._jobs.dropped,
             "frames failed": counts["failed"],
             "results late": counts["late"],
             "resets": counts["resets"],
             "last reset": self._last_reset,
-            "idle (s)": self._worker.idle_s,
+            "idle (s)": self._jobs.idle_s,
         }
         return figures | _timing_figures(timings) | _track_figures(results) if results else figures
 

@@ -3,11 +3,12 @@
 import gc
 import logging
 import sys
+import threading
 import time
 from typing import NamedTuple
 
 import numpy as np
-import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
@@ -18,11 +19,11 @@ from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.ros.diagnostics import Diagnostics
 from sparse4d_ros.ros.inputs import FrameFilter, check_topics, steady_timer
 from sparse4d_ros.ros.model_health import ModelHealth
+from sparse4d_ros.ros.newest import Newest
 from sparse4d_ros.ros.node_parameters import NodeParameters
 from sparse4d_ros.ros.outputs import Outputs
 from sparse4d_ros.ros.parameters import Parameters
 from sparse4d_ros.ros.playback import open_frames, wait_for_rig
-from sparse4d_ros.ros.worker import NewestWorker
 from sparse4d_ros.sensors.rig import Rig, load_rig
 
 REPORT_S = 0.5
@@ -42,7 +43,9 @@ class PerceptionNode:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._parameters = Parameters(node, NodeParameters)
-        self.outputs = Outputs(node)  # early, so that subscribers have found it by the first result
+        self._outputs = Outputs(
+            node
+        )  # early, so that subscribers have found it by the first result
         self._diagnostics = Diagnostics(node)
         values = self._parameters.values
         rig = (
@@ -55,13 +58,38 @@ class PerceptionNode:
         self._perception.warm_up(len(rig.cameras))
 
         self._resets_asked = self._resets_done = 0
-        self._worker = NewestWorker[Job]("model", self._process)
-        self._health = ModelHealth(self._perception, self._worker)
-        self._frames = FrameFilter(node, rig, values)
+        self._jobs = Newest[Job]()
+        self._health = ModelHealth(self._perception, self._jobs)
+        self._frames = FrameFilter(node, rig, values, self._player_is_waiting)
         self._frames.registerCallback(self._on_frame)
         node.create_service(Trigger, "~/reset", self._on_reset)
         steady_timer(node, REPORT_S, self._report)
         log.info("Ready: %s, %d cameras", self._health.description, len(rig.cameras))
+
+    def run(self) -> None:
+        """The model stays on the thread that loaded it: torch is 30% slower on a second one."""
+        gc.freeze()  # a full collection over torch's objects would stall a frame for 100 ms
+        sys.setswitchinterval(0.001)  # how long one thread may keep the other waiting
+        executor = SingleThreadedExecutor()
+        executor.add_node(self._node)
+        spinner = threading.Thread(target=self._spin, args=[executor], name="executor", daemon=True)
+        spinner.start()
+        try:
+            while True:
+                self._process(self._jobs.take())
+        finally:
+            executor.shutdown()
+            spinner.join()  # while it holds the node, DDS cannot give its shared memory back
+            self._outputs.clear_markers()
+
+    def _spin(self, executor: SingleThreadedExecutor) -> None:
+        try:
+            executor.spin()
+        except Exception as error:
+            self._jobs.fail(error)
+
+    def _player_is_waiting(self) -> bool:
+        return self._parameters.values.rig_from_player and not self._jobs.idle_s
 
     def _on_frame(self, frame: Frame) -> None:
         assembler = self._frames.assembler
@@ -74,10 +102,9 @@ class PerceptionNode:
             return
         age_s = (self._node.get_clock().now().nanoseconds - frame.stamp_ns) * 1e-9
         since_s = time.monotonic() - (age_s if 0 < age_s < SAME_CLOCK_S else 0.0)
-        self._worker.offer(Job(frame, name, output_from_base, since_s, self._resets_asked))
+        self._jobs.offer(Job(frame, name, output_from_base, since_s, self._resets_asked))
 
     def _process(self, job: Job) -> None:
-        """Runs on the worker's thread, the only one that touches the model."""
         values = self._parameters.values
         if job.resets != self._resets_done:
             self._resets_done = job.resets
@@ -92,19 +119,17 @@ class PerceptionNode:
             return  # whoever asked for the reset must not get a result from before it
         latency_s = time.monotonic() - job.since_s
         late = latency_s > values.max_latency
-        self.outputs.publish(result, job.output_frame, job.output_from_base, late)
+        self._outputs.publish(result, job.output_frame, job.output_from_base, late)
         self._health.record(result, latency_s, late)
-        self.outputs.show(result, job.output_frame, job.output_from_base, values.marker_threshold)
+        self._outputs.show(result, job.output_frame, job.output_from_base, values.marker_threshold)
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._resets_asked += 1
-        self.outputs.clear_markers()
+        self._outputs.clear_markers()
         response.success, response.message = True, "The next frame starts afresh"
         return response
 
     def _report(self) -> None:
-        if self._worker.failure:
-            raise self._worker.failure
         self._diagnostics.publish(self._frames, self._health)
 
 
@@ -132,10 +157,4 @@ def load_perception(values: NodeParameters) -> Perception:
 
 
 def main(node: Node) -> None:
-    perception = PerceptionNode(node)
-    gc.freeze()  # a full collection over torch's objects would stall a frame for 100 ms
-    sys.setswitchinterval(0.001)  # how long one thread may keep the other waiting
-    try:
-        rclpy.spin(node)
-    finally:
-        perception.outputs.clear_markers(for_good=True)
+    PerceptionNode(node).run()

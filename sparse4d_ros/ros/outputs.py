@@ -1,11 +1,13 @@
 """The node's publishers. Nothing is built for a topic that has no subscriber."""
 
 import threading
+from contextlib import suppress
 
 from cv_bridge import CvBridge
+from rclpy.exceptions import InvalidHandle
 from rclpy.node import Node
 from sensor_msgs.msg import Image
-from std_msgs.msg import Float32
+from std_msgs.msg import Float32, Header
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.drawing.overview import draw_overview
@@ -14,7 +16,7 @@ from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.markers import MarkerPublisher
 from sparse4d_ros.ros.messages import make
-from sparse4d_ros.ros.worker import NewestWorker
+from sparse4d_ros.ros.newest import Newest
 
 DEPTH = 10
 
@@ -27,10 +29,10 @@ class Outputs:
         self._image = node.create_publisher(Image, "~/debug_image", 2)
         self._markers = MarkerPublisher(node)
         self._lock = threading.Lock()  # markers are drawn by one thread and cleared by another
-        self._closed = False
         self._bridge = CvBridge()
         # Drawing takes as long as a small model does, so it must not hold the next frame back.
-        self.artist = NewestWorker[tuple[Result, str]]("drawing", self._draw)
+        self._to_draw = Newest[tuple[Result, Header]]()
+        threading.Thread(target=self._draw_forever, name="drawing", daemon=True).start()
 
     def publish(self, result: Result, frame_id: str, output_from_base: Pose, late: bool) -> None:
         header = make.header(result.frame.stamp_ns, frame_id)
@@ -46,24 +48,25 @@ class Outputs:
         header = make.header(result.frame.stamp_ns, frame_id)
         fixed_from_output = result.frame.fixed_from_base @ invert(output_from_base)
         with self._lock:
-            if self._closed:
-                return
             if result.restart:
                 self._markers.clear()
             self._markers.min_score = min_score
             tracks = result.tracks.transformed(output_from_base)
             self._markers.publish(tracks, header, fixed_from_output, output_from_base)
         if self._image.get_subscription_count():
-            self.artist.offer((result, frame_id))
+            self._to_draw.offer((result, header))
 
-    def clear_markers(self, for_good: bool = False) -> None:
+    def clear_markers(self) -> None:
         with self._lock:
-            self._closed |= for_good
             self._markers.clear()
 
-    def _draw(self, job: tuple[Result, str]) -> None:
-        result, frame_id = job
+    def _draw_forever(self) -> None:
+        while True:
+            self._draw(*self._to_draw.take())
+
+    def _draw(self, result: Result, header: Header) -> None:
         picture = draw_overview(result.frame, result.tracks, self._markers.min_score)
         image = self._bridge.cv2_to_imgmsg(picture, "rgb8")
-        image.header = make.header(result.frame.stamp_ns, frame_id)
-        self._image.publish(image)
+        image.header = header
+        with suppress(InvalidHandle):  # the node may have ended meanwhile
+            self._image.publish(image)

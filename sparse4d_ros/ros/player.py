@@ -1,5 +1,6 @@
 """Plays a recording to the node: never faster than it was recorded, nor than the node can take."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterable
@@ -23,6 +24,8 @@ from sparse4d_ros.ros.playback import DEMO, announce_rig, open_frames
 from sparse4d_ros.sensors.messages import NS_PER_S, stamp_of
 from sparse4d_ros.sensors.rig import load_rig
 
+DISCOVERY_S = 4.5  # Fast DDS can take 3 s to find a node, be it RViz or a live vehicle
+LISTEN_S = 0.7  # for an ego pose at 2 Hz
 LONGEST_PAUSE_S = 1.0
 CATCH_UP_S = 0.1  # so that one slow frame does not lower the rate
 GIVE_UP_S = 2.0  # a node that is idle for this long is not going to answer
@@ -57,6 +60,7 @@ class Player:
 
     def run(self) -> None:
         values = self._values
+        discovered_s = time.monotonic() + DISCOVERY_S
         lap = self._open()
         frames = iter(lap)
         if (first := next(frames, None)) is None:
@@ -64,12 +68,15 @@ class Player:
         rig = rig_of(first)
         if not values.allow_live:
             self._guard = LiveGuard(self._node, [rig, load_rig(values.rig or "nuscenes")])
-            self._wait(self._guard.has_listened)
+        self._wait(lambda: False, until_s=max(discovered_s, time.monotonic() + LISTEN_S))
+        if self._guard:
+            self._guard.finish_listening()
         publisher = FramePublisher(self._node, rig)
         publisher.advertise(first)
         announce_rig(self._node, rig)
         self._wait(lambda: self._node_is_ready() and publisher.is_heard)
 
+        gc.freeze()  # a long collection between two images would look like a dead camera
         self._play(chain([first], frames), publisher)
         while values.loop:
             self._play(lap if isinstance(lap, list) else self._open(), publisher)

@@ -1,0 +1,113 @@
+"""Vehicles that differ from nuScenes', or that are not all there yet."""
+
+from dataclasses import asdict, replace
+
+from nav_msgs.msg import Odometry
+from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
+from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images
+from sensor_msgs.msg import CameraInfo, CompressedImage
+from std_msgs.msg import String
+
+from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.recordings.clean_form import ego_links
+from sparse4d_ros.ros.frame_publisher import rig_of
+from sparse4d_ros.ros.messages import make
+from sparse4d_ros.ros.playback import LATCHED
+from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.sensors.images import decode
+
+
+def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scene, offline):
+    launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2})
+    topic = "/CAM_FRONT/image_rect_compressed"
+    probe.wait(lambda: probe.log.count(f"nothing publishes {topic}") >= 2)
+
+    def is_reported(subject, text):
+        return text in probe.statuses[subject].message
+
+    stranger = probe.node.create_publisher(String, topic, 1)
+    probe.wait(lambda: is_reported("camera CAM_FRONT", "carries std_msgs/msg/String"), 10)
+    probe.node.destroy_publisher(stranger)
+
+    # Images alone, from best-effort drivers that start after the node.
+    create, frames = probe.node.create_publisher, iter(scene)
+    names = [image.name for image in scene[0].images]
+    cameras = [
+        create(CompressedImage, f"/{name}/image_rect_compressed", qos_profile_sensor_data)
+        for name in names
+    ]
+    probe.wait(lambda: all(camera.get_subscription_count() for camera in cameras))
+    probe.wait(lambda: is_reported("camera CAM_FRONT", "lost on the way"), 10)
+
+    def send_images_until(subject, text):
+        frame = next(frames)
+        for camera, image in zip(cameras, frame.images, strict=True):
+            camera.publish(make.image(image.picture, make.header(image.stamp_ns, image.name)))
+        probe.wait(lambda: is_reported(subject, text), 10)
+
+    send_images_until("model", "TF has no transform from map or odom to base_link")
+    send_images_until("camera CAM_FRONT", "no CameraInfo on /CAM_FRONT/camera_info")
+
+    for image in scene[0].images:  # latched, and sent just once
+        info = make.camera_info(image.intrinsics, make.header(1, image.name))
+        create(CameraInfo, f"/{image.name}/camera_info", LATCHED).publish(info)
+    send_images_until("camera CAM_FRONT", "no transform from base_link to CAM_FRONT")
+    assert not probe.tracks  # no pose was taken to be the identity
+
+
+def test_odometry_raw_images_a_namespace_and_another_output_frame(small_checkpoint, scene, offline):
+    def as_raw(image):
+        return replace(image, picture=Picture.from_rgb(decode(image.picture)))
+
+    scene = [with_images(frame, as_raw) for frame in scene[:5]]
+    # The topics are named as if they were compressed: the node must follow their real type.
+    cameras = {
+        n: replace(c, topic=f"{n}/compressed/x") for n, c in rig_of(scene[0]).cameras.items()
+    }
+    rig = replace(rig_of(scene[0]), cameras=cameras, odometry_topic="wheels/odometry")
+    with Probe(namespace="van") as probe:
+        vehicle = Vehicle(probe, scene, rig)
+        wheels = probe.node.create_publisher(Odometry, "wheels/odometry", 50)
+        file = probe.write("my rig.yaml", asdict(rig))
+        launch_small(probe, small_checkpoint, {"output_frame": "odom"}, rig=file, namespace="van")
+        vehicle.wait_until_heard()
+        probe.wait(wheels.get_subscription_count)
+
+        def send(frame):
+            for link in ego_links(frame)[1:]:
+                message = Odometry(header=make.header(link.stamp_ns, "odom"))
+                at, turn = message.pose.pose.position, message.pose.pose.orientation
+                at.x, at.y, at.z = link.translation
+                turn.x, turn.y, turn.z, turn.w = link.xyzw
+                wheels.publish(message)
+            for image in frame.images:
+                vehicle.publisher.publish_image(image)
+
+        outputs = vehicle.drive(scene, send)
+        assert probe.statuses["model"].name == "van/sparse4d: model"
+    assert outputs[0].array.header.frame_id == "odom"
+    in_odom = [
+        replace(
+            result,
+            detections=result.detections.transformed(result.frame.fixed_from_base),
+            tracks=result.tracks.transformed(result.frame.fixed_from_base),
+        )
+        for result in offline(scene)
+    ]
+    assert_same_boxes(outputs, in_odom)
+
+
+def test_qos_overrides_win_and_a_missing_output_frame_is_named(probe, small_checkpoint, scene):
+    topic = "/CAM_FRONT/image_rect_compressed"
+    vehicle = Vehicle(probe, scene)
+    override = f"qos_overrides.{topic}.subscription.reliability"
+    launch_small(probe, small_checkpoint, {override: "best_effort", "output_frame": "trailer"})
+    vehicle.wait_until_heard()
+
+    def reliability(topic):
+        return probe.node.get_subscriptions_info_by_topic(topic)[0].qos_profile.reliability
+
+    assert reliability(topic) == ReliabilityPolicy.BEST_EFFORT
+    assert reliability("/CAM_BACK/image_rect_compressed") == ReliabilityPolicy.RELIABLE
+    vehicle.stream_until(scene, lambda: "from trailer to base_link" in vehicle.message("model"))
+    assert not probe.tracks

@@ -1,0 +1,165 @@
+"""What a working node publishes, and what can be changed while it runs."""
+
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from diagnostic_msgs.msg import DiagnosticStatus
+from rcl_interfaces.srv import DescribeParameters
+from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images, xyz
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import Image
+from sparse4d_ros.msg import TrackArray
+from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker, MarkerArray
+
+from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.sensors.messages import stamp_of
+
+
+@pytest.fixture(scope="module")
+def vehicle(small_checkpoint, scene):
+    with Probe() as probe:
+        vehicle = Vehicle(probe, scene)
+        launch_small(probe, small_checkpoint, {"marker_threshold": 0})
+        vehicle.wait_until_heard()
+        yield vehicle
+
+
+def rotations(poses):
+    turns = [pose.orientation for pose in poses]
+    return Rotation.from_quat([(q.x, q.y, q.z, q.w) for q in turns]).as_matrix()
+
+
+def test_every_field_holds_the_librarys_value(vehicle, offline):
+    frames = vehicle.fresh_frames(5)
+    (array, found), result = vehicle.drive(frames)[-1], offline(frames)[-1]
+    tracks, detections, boxes = array.tracks, result.detections, found.detections
+    assert array.header.frame_id == found.header.frame_id == "base_link"
+    assert (array.status, array.cameras_missing) == (TrackArray.OK, [])
+    assert [track.class_name for track in tracks] == result.tracks.names
+    assert [box.results[0].hypothesis.class_id for box in boxes] == detections.names
+    for values, expected in [
+        ([box.results[0].hypothesis.score for box in boxes], detections.scores),
+        (xyz(box.bbox.size for box in boxes), detections.sizes),
+        (rotations(box.bbox.center for box in boxes), detections.rotations),
+        (xyz(track.size for track in tracks), result.tracks.sizes),
+        (rotations(track.pose for track in tracks), result.tracks.rotations),
+        *(
+            ([getattr(track, field) for track in tracks], getattr(result.tracks, column))
+            for field, column in {
+                "score": "scores",
+                "state": "states",
+                "position_covariance": "position_covariances",
+                "velocity_covariance": "velocity_covariances",
+                "yaw_variance": "yaw_variances",
+                "heading_confidence": "heading_confidences",
+                "age": "ages_s",
+                "time_since_seen": "unseen_s",
+            }.items()
+        ),
+    ]:
+        np.testing.assert_allclose(np.ravel(values), np.ravel(expected), atol=1e-3)
+    ids = [int(box.id) for box in boxes]
+    assert len(set(ids)) == len(ids)
+    tracked = [box_id in {track.id for track in tracks} for box_id in ids]
+    assert tracked == np.isin(detections.ids, result.tracks.ids).tolist() and any(tracked)
+
+
+def test_reset_starts_afresh_with_new_ids(vehicle, offline):
+    frames = vehicle.fresh_frames(6)
+    before = vehicle.drive(frames[:3])
+    assert vehicle.call(Trigger, "reset", Trigger.Request()).success
+    after = vehicle.drive(frames[3:])
+    assert after[0].array.status == TrackArray.WARMING_UP
+    assert_same_boxes(after, offline(frames[3:]))
+    assert not before[-1].ids & after[-1].ids
+    assert vehicle.figures("model")["last reset"] == "~/reset was called"
+
+
+def test_the_threshold_changes_while_running_and_empty_results_are_published(vehicle):
+    frames = vehicle.fresh_frames(2)
+    assert vehicle.set("score_threshold", 1).successful
+    assert vehicle.drive(frames[:1])[0].detections.detections == []
+    assert vehicle.set("score_threshold", 0.0).successful
+    assert len(vehicle.drive(frames[1:])[0].detections.detections) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("score_threshold", 2), ("score_threshold", float("nan")), ("max_latency", "1"), ("rig", "x")],
+)
+def test_a_bad_or_impossible_change_is_refused(vehicle, name, value):
+    answer = vehicle.set(name, value)
+    assert not answer.successful and name in answer.reason
+
+
+def test_parameters_describe_themselves(vehicle):
+    request = DescribeParameters.Request(names=["score_threshold", "tracking.coast_s"])
+    threshold, coast = vehicle.call(DescribeParameters, "describe_parameters", request).descriptors
+    assert threshold.floating_point_range[0].to_value == 1 and not threshold.read_only
+    assert threshold.description and coast.description and coast.read_only
+
+
+def test_diagnostics_count_what_happened(vehicle):
+    before = vehicle.figures("model"), vehicle.figures("camera CAM_FRONT")
+    last = vehicle.drive(vehicle.fresh_frames(5))[-1].array
+    model, camera = vehicle.figures("model"), vehicle.figures("camera CAM_FRONT")
+    assert int(model["results"]) - int(before[0]["results"]) == 5
+    assert int(camera["received"]) - int(before[1]["received"]) == 5
+    assert (model["device"], model["precision"], model["frames dropped"]) == ("cpu", "fp32", "0")
+    assert int(model["tracks"]) == len(last.tracks)
+    scores = [track.score for track in last.tracks]
+    assert float(model["mean score"]) == pytest.approx(np.mean(scores), abs=0.006)
+    assert float(model["latency (ms)"]) > float(model["network (ms)"]) > 0
+    assert float(model["largest prediction error (m)"]) > 0
+    assert vehicle.figures("tf")["fixed frame"] == "odom"
+
+
+def test_an_image_past_the_size_limit_is_refused_by_name(vehicle):
+    def claim_huge_size(image):
+        data = bytearray(image.picture.data)
+        size = data.index(b"\xff\xc0") + 5
+        data[size : size + 4] = (60_000).to_bytes(2, "big") * 2
+        return replace(image, picture=replace(image.picture, data=bytes(data)))
+
+    frames = [with_images(f, claim_huge_size, only="CAM_FRONT") for f in vehicle.fresh_frames(2)]
+    assert vehicle.drive(frames)[-1].array.cameras_missing == ["CAM_FRONT"]
+    vehicle.probe.wait(lambda: "60000x60000" in vehicle.message("camera CAM_FRONT"), 10)
+    assert vehicle.probe.statuses["camera CAM_FRONT"].level == DiagnosticStatus.ERROR
+
+
+def test_the_debug_image_shows_the_tracks(vehicle, offline):
+    images = vehicle.probe.listen(Image, "sparse4d/debug_image")
+    tries = []
+    while not (images and stamp_of(images[-1]) == tries[-1].stamp_ns):  # until it is noticed
+        frame = vehicle.fresh_frames(len(tries) + 10)[-1]
+        tries.append(frame)
+        (output,) = vehicle.drive([frame])
+        vehicle.figures("model")
+    expected = draw_overview(frame, offline([frame])[0].tracks, 0.0)
+    image = images[-1]
+    assert (image.encoding, image.header.frame_id) == ("rgb8", output.array.header.frame_id)
+    pixels = np.reshape(image.data, (image.height, image.width, 3))
+    assert (pixels == expected).mean() > 0.95  # the IDs, and so the colours, differ
+
+
+def test_markers_follow_the_tracks_and_are_cleared_at_exit(vehicle):
+    """Last, since it ends the node."""
+    arrays = vehicle.probe.listen(MarkerArray, "sparse4d/markers")
+    while not arrays:
+        vehicle.drive(vehicle.fresh_frames(2))
+    track = vehicle.drive(vehicle.fresh_frames(5))[-1].array.tracks[0]
+    vehicle.probe.wait(lambda: any(str(track.id) in m.text for m in arrays[-1].markers), 10)
+    (node,) = psutil.Process(vehicle.probe.process.pid).children()
+    segments = [
+        Path(m.path) for m in node.memory_maps() if m.path.startswith("/dev/shm/") and m.size > 1e8
+    ]
+    vehicle.probe.process.send_signal(signal.SIGINT)
+    vehicle.probe.wait(lambda: [m.action for m in arrays[-1].markers] == [Marker.DELETEALL])
+    assert vehicle.probe.process.wait(30) == 0
+    assert sum(path.exists() for path in segments) <= 1  # this process's own
