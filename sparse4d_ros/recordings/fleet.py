@@ -49,7 +49,7 @@ class Plan:
         """All that decides the results. A file counts by its content, wherever it lies."""
         options = self.model_options | self.reading_options | self.files | {"smooth": self.smooth}
         for name in FILE_OPTIONS:
-            if isinstance(options.get(name), Path):
+            if isinstance(options.get(name), Path) and options[name].is_file():
                 options[name] = hashlib.sha256(options[name].read_bytes()).hexdigest()
         del options["device"]
         return dict(json.loads(json.dumps(options, default=str)))

@@ -1,6 +1,7 @@
 """A fleet's jobs on Ray: on a cluster that is already running, or on this machine alone."""
 
 import os
+import secrets
 import site
 from collections import deque
 from collections.abc import Iterator
@@ -28,6 +29,8 @@ def run_on_ray(
             yield from _spread(ray, jobs, _start_workers(ray, plan, count, len(jobs)))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
+        except ray.exceptions.RayError as error:
+            raise InputError(f"Ray could not run the workers: {error}") from None
         finally:
             ray.shutdown()
 
@@ -79,7 +82,7 @@ def _joined(address: str) -> Iterator[Any]:
         raise InputError("for this machine alone, give --workers without --ray-address")
     try:
         ray.init(address, logging_level="WARNING")
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     yield ray
 
@@ -97,7 +100,10 @@ def _started_here() -> Iterator[Any]:
         for_ray = {
             "HOME": home,
             "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_AUTH_MODE": "token",  # or any user of this machine could run code in it
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # by default, any other busy program starves the workers
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
         }
         with patch.dict(os.environ, for_ray):
@@ -111,4 +117,4 @@ def _started_here() -> Iterator[Any]:
                 runtime_env=for_workers,
                 logging_level="WARNING",
             )
-        yield ray
+            yield ray
