@@ -14,13 +14,13 @@ INPUT = InputSpec(height=64, width=128, focal_px=(60, 110), horizon_row=(0, 30))
 DECODER = {"width": 32, "layers": 2, "groups": 2, "instances": 32, "remembered": 16, "outputs": 16}
 
 
-def small_spec(model, **backbone):
+def small_spec(model, future_frames=0, **backbone):
     spec = load_spec(model)
     return replace(
         spec,
         input=INPUT,
         backbone=replace(spec.backbone, **backbone),
-        decoder=replace(spec.decoder, **DECODER),
+        decoder=replace(spec.decoder, future_frames=future_frames, **DECODER),
     )
 
 

@@ -22,6 +22,7 @@ def train(
     checkpoint: Annotated[Path | None, Option(help="Weights to fine-tune.")] = None,
     from_scratch: Annotated[bool, Option("--from-scratch", help="No ImageNet backbone.")] = False,
     classes: Annotated[str | None, Option(help="Other classes, separated by commas.")] = None,
+    future: Annotated[int | None, Option(help="Future frames to look at, offline.")] = None,
     recipe: Annotated[Path | None, Option(help="A YAML file of training settings.")] = None,
     steps: Annotated[int | None, Option(min=1, help="In place of the recipe's.")] = None,
     batch: Annotated[int | None, Option(min=1, help="In place of the recipe's.")] = None,
@@ -55,6 +56,8 @@ def train(
     spec = trained.spec if trained and not model else load_spec(model or DEFAULT_MODEL)
     if classes:
         spec = replace(spec, classes=tuple(classes.replace(",", " ").split()))
+    if future is not None:
+        spec = replace(spec, decoder=replace(spec.decoder, future_frames=future))
     settings = load_recipe(recipe, spec.name)
     schedule = settings.schedule
     schedule = replace(schedule, steps=steps or schedule.steps, batch=batch or schedule.batch)

@@ -26,11 +26,11 @@ def choose_future(spec: ModelSpec, asked: int | None) -> int:
     if asked and not trained:
         raise InputError(
             f"model {spec.name} was not trained with future frames: leave out --future, "
-            "or fine-tune it with a model file that sets future_frames"
+            "or fine-tune it with `sparse4d train --future N`"
         )
     if trained and not asked:
         raise InputError(
-            f"model {spec.name} needs future frames, so it cannot run live: "
+            f"these {spec.name} weights need future frames, so they cannot run live: "
             f"use `sparse4d run --future {trained}` on a recording"
         )
     if not 0 <= asked <= trained:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from made_up_boxes import frame_at
-from small_models import save_spec, save_untrained, small_spec
+from small_models import save_untrained, small_spec
 
 from sparse4d_ros import Perception
 from sparse4d_ros.cli.train import train
@@ -30,7 +30,7 @@ def plain(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ahead(plain):
-    return save_untrained(small_spec("demo_future"), plain.with_stem("ahead"))
+    return save_untrained(small_spec("demo", future_frames=2), plain.with_stem("ahead"))
 
 
 def load(checkpoint, future=None):
@@ -72,7 +72,9 @@ def test_motions_chain_and_reverse():
 
 
 def test_fine_tuning_starts_from_the_same_output(plain, frames, tmp_path):
-    network = fine_tuned_network(small_spec("demo_future"), load_network(None, plain), dropout=0)
+    network = fine_tuned_network(
+        small_spec("demo", future_frames=2), load_network(None, plain), dropout=0
+    )
     write_tensors(started := tmp_path / "started.safetensors", network.state_dict(), network.spec)
     np.testing.assert_array_equal(
         velocities(load(started), look_ahead(frames, 2)),
@@ -81,10 +83,9 @@ def test_fine_tuning_starts_from_the_same_output(plain, frames, tmp_path):
 
 
 def test_training_teaches_the_fusion_also_when_a_clip_ends(plain, tmp_path):
-    model = save_spec(small_spec("demo_future"), tmp_path / "model.yaml")
     recipe, output = tmp_path / "recipe.yaml", tmp_path / "tuned.safetensors"
     recipe.write_text("schedule: {steps: 3, batch: 1, clip_frames: 3, muon_rate: 1e-3}")
-    train(output, simulated=True, model=model, checkpoint=plain, recipe=recipe, workers=0)
+    train(output, simulated=True, future=2, checkpoint=plain, recipe=recipe, workers=0)
     tensors, spec = read_tensors(output)
     assert spec.decoder.future_frames == 2
     assert 1e-5 < tensors["decoder.future.0.trust.weight"].abs().mean() < 1e-3

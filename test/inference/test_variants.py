@@ -14,7 +14,7 @@ SPECS = {
     "v1": small_spec("sparse4dv1_r101", blocks=(1, 1, 1, 1)),
     "v2": small_spec("sparse4dv2_r50", blocks=(1, 1, 1, 1)),
     "timm": small_spec("sparse4dv3_eva02", name="test_vit", pretrained=None),
-    "future": small_spec("demo_future"),
+    "future": small_spec("demo", future_frames=2),
 }
 
 

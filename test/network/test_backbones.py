@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from sparse4d_ros import Perception
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.model import Sparse4D
-from sparse4d_ros.network.spec import BackboneSpec, load_spec
+from sparse4d_ros.network.spec import BackboneSpec
 from sparse4d_ros.network.tensor_files import read_tensors
 from sparse4d_ros.network.timm_backbone import TimmBackbone
 from sparse4d_ros.simulation.scenes import generate_scene
@@ -75,9 +73,3 @@ def test_a_misspelt_timm_name_gets_the_nearest_one():
 def test_keys_that_do_not_suit_the_kind_of_backbone_are_named(keys, message):
     with pytest.raises(InputError, match=message):
         BackboneSpec(**keys)
-
-
-def test_the_demo_with_future_frames_has_the_demos_sizes():
-    demo, future = load_spec("demo"), load_spec("demo_future")
-    assert replace(future.decoder, future_frames=0) == demo.decoder
-    assert (future.input, future.backbone) == (demo.input, demo.backbone)
