@@ -14,7 +14,6 @@ from sparse4d_ros.geometry.poses import invert
 from sparse4d_ros.network.spec import ModelSpec
 from sparse4d_ros.recordings.checking import CameraCheck, Check
 from sparse4d_ros.sensors.images import decode
-from sparse4d_ros.sensors.model_frame import ground_under
 from sparse4d_ros.sensors.rig import save_rig
 
 _COLUMNS = (
@@ -27,7 +26,7 @@ def print_check(check: Check, spec: ModelSpec) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True, width=200)
     table = Table(*_COLUMNS, box=None, pad_edge=False)
     for name, camera in check.cameras.items():
-        table.add_row(name, *_cells(camera, check.frames))
+        table.add_row(name, *_cells(camera, check))
     console.print(table)
     exposures = check.frames + check.without_pose
     lines = [f"TF coverage: {check.frames} of {exposures} exposures have an ego pose."]
@@ -56,7 +55,7 @@ def write_check(check: Check, folder: Path) -> None:
             view.apply(decode(image.picture)),
             view.intrinsics,
             invert(image.base_from_camera),
-            ground_under(camera.frame.base_from_model),
+            check.ground_z,
         )
         stem = re.sub(r"[^\w-]", "_", name)
         with written_whole(folder / f"{stem}.png") as partial:
@@ -64,17 +63,17 @@ def write_check(check: Check, folder: Path) -> None:
     save_rig(check.live_rig, folder / "rig.yaml")
 
 
-def _cells(camera: CameraCheck, frames: int) -> list[str]:
+def _cells(camera: CameraCheck, check: Check) -> list[str]:
     lens, pose = camera.image.intrinsics, camera.image.base_from_camera
     ahead, left, up = pose[:3, 2]
     return [
         f"{camera.rate_hz:.1f}",
         f"{camera.offset_ms:+.0f}",
-        f"{camera.frames}/{frames}",
+        f"{camera.frames}/{check.frames}",
         f"{lens.width}x{lens.height}",
         f"{lens.fx:.0f}",
         lens.distortion_model if lens.is_distorted else "none",
-        f"{pose[2, 3] - ground_under(camera.frame.base_from_model):.2f}",
+        f"{pose[2, 3] - check.ground_z:.2f}",
         f"{math.degrees(math.atan2(left, ahead)):.0f}",
         f"{math.degrees(math.asin(-up)):.1f}",
         f"{camera.view.intrinsics.fx:.0f}",

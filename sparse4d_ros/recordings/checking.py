@@ -73,10 +73,14 @@ class Check:
     breaks: list[str]  # the first few
     live_rig: Rig
 
+    @property
+    def ground_z(self) -> float:
+        return self.live_rig.ground_z or 0.0
+
     def differences(self, spec: InputSpec) -> list[str]:
         found = [f"{n} {text}" for n, c in self.cameras.items() for text in c.differences(spec)]
         if len(self.cameras) != NUSCENES_CAMERAS:
-            found.insert(0, f"there are {len(self.cameras)} cameras, not {NUSCENES_CAMERAS}")
+            found.insert(0, f"the camera count is {len(self.cameras)}, not {NUSCENES_CAMERAS}")
         return found
 
 

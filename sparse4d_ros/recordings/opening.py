@@ -15,7 +15,7 @@ class Recording(Protocol):
     path: Path
     inputs: list[Path]  # the files and folders that no output may replace
     rig: Rig
-    frame_count: int  # for a bag, an estimate
+    frame_count: int  # an estimate, for progress bars
 
     @property
     def frame_names(self) -> tuple[str, str, str]:
@@ -60,9 +60,12 @@ class DatarootRecording:
         self.dataroot, self.scenes, self.sweeps = dataroot, scenes, sweeps
         self.path = dataroot.path
         self.inputs = [self.path / name for name in (dataroot.version, "samples", "sweeps", "maps")]
-        self.frame_count = sum(dataroot.frame_count(scene, sweeps) for scene in scenes)
-        captures = (capture for scene in scenes for capture in dataroot.captures(scene))
-        names = {c.channel.lower(): c.channel for c in captures if c.intrinsics}
+        # Counting sweeps takes grouping them, so the first scene stands for the others.
+        keyframes = sum(dataroot.frame_count(scene) for scene in scenes)
+        ratio = dataroot.frame_count(scenes[0], sweeps) / dataroot.frame_count(scenes[0])
+        self.frame_count = round(keyframes * ratio)
+        names = {c.channel.lower(): c.channel for c in dataroot.captures(scenes[0]) if c.intrinsics}
+        self._is_restricted = bool(rig and rig.cameras)
         chosen = list(rig.cameras if rig and rig.cameras else names)
         if not any(name.lower() in names for name in chosen):
             raise unknown_name("camera", next(iter(chosen), ""), names.values())
@@ -70,11 +73,11 @@ class DatarootRecording:
 
     def __iter__(self) -> Iterator[Frame]:
         for scene in self.scenes:
-            yield from self.frames(scene)
+            frames = self.dataroot.frames(scene, self.sweeps)
+            yield from map(self._restricted, frames) if self._is_restricted else frames
 
-    def frames(self, scene: str) -> Iterator[Frame]:
-        for frame in self.dataroot.frames(scene, self.sweeps):
-            images = tuple(image for image in frame.images if image.name in self.rig.cameras)
-            present = {image.name for image in images}
-            missing = tuple(name for name in self.rig.cameras if name not in present)
-            yield replace(frame, images=images, missing=missing)
+    def _restricted(self, frame: Frame) -> Frame:
+        images = tuple(image for image in frame.images if image.name in self.rig.cameras)
+        present = {image.name for image in images}
+        missing = tuple(name for name in self.rig.cameras if name not in present)
+        return replace(frame, images=images, missing=missing)

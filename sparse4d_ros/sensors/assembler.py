@@ -97,7 +97,7 @@ class Assembler:
         self._tree.add(transform, static)
 
     def poll(self, now_s: float) -> list[Frame]:
-        """The frames that are complete or can wait no longer. Infinity ends a recording."""
+        """The frames that are complete or can wait no longer."""
         self._now_s = now_s
         self._follow_jump(now_s)
         self._collect(now_s)

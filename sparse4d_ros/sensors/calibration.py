@@ -1,6 +1,7 @@
 """ROS's camera calibration, from a CameraInfo or its YAML file, turned into Intrinsics."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,7 @@ class Calibration:
             )
         )
 
+    @cached_property
     def camera_from_rectified(self) -> Pose:
         """Stereo rectification turns the image. Many drivers leave R zero or singular."""
         pose = np.eye(4)

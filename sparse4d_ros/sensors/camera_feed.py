@@ -83,8 +83,9 @@ class CameraFeed:
 
     def calibrate(self, info: Any) -> None:
         self._info_frame = frame_of(info)
-        if self._camera.camera_info_topic:
-            self._calibration = Calibration.from_message(info)
+        calibration = Calibration.from_message(info)
+        if self._camera.camera_info_topic and calibration != self._calibration:
+            self._calibration = calibration
 
     def receive(self, image: Any, now_s: float) -> Shot[Received] | None:
         self._received += 1
@@ -126,7 +127,7 @@ class CameraFeed:
                 f"its images are {received.size[0]}x{received.size[1]}, but its calibration is "
                 f"for {intrinsics.width}x{intrinsics.height}",
             )
-        return intrinsics, pose @ self._calibration.camera_from_rectified() if rectified else pose
+        return intrinsics, pose @ self._calibration.camera_from_rectified if rectified else pose
 
     def fault_in(self, images: list[Any], mounts: Mounts) -> str | None:
         """Why none of these images can be used, if none can."""

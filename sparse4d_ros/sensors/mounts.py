@@ -77,6 +77,6 @@ class Mounts:
 
     def _model_frame_candidates(self) -> list[str]:
         frames = [frame for tree in self._trees for frame in tree.frames]
-        if self._rig.model_frame:
+        if self._rig.model_frame and self._rig.model_frame != "LIDAR_TOP":
             return [frame for frame in frames if frame.lower() == self._rig.model_frame.lower()]
         return [frame for frame in frames if _NUSCENES_LIDAR.fullmatch(frame)]

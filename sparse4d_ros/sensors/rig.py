@@ -19,7 +19,7 @@ from sparse4d_ros.sensors.urdf import fixed_joints
 from sparse4d_ros.settings import build, read_yaml
 
 MAX_CAMERAS = 16
-_TRANSPORT = re.compile(r"/compressed$")
+_TRANSPORT = re.compile(r"/(compressed|theora|ffmpeg|foxglove)$")
 
 
 @dataclass(frozen=True)

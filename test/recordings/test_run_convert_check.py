@@ -273,5 +273,12 @@ def test_check_says_how_a_rig_differs_from_the_trained_one(frames, tmp_path):
         [replace(f, images=(image,)) for f, image in zip(frames, images, strict=True)]
     )
     report = sparse4d("check", forms.write_mcap(tmp_path / "a.mcap", rows), "-o", tmp_path / "out")
-    assert "there are 1 cameras, not 6" in report
+    assert "the camera count is 1, not 6" in report
     assert "CAM_FRONT is 1.0 m from its place in training" in report
+
+
+def test_a_rig_chooses_among_a_dataroots_cameras(dataroot, tmp_path):
+    (tmp_path / "rig.yaml").write_text("cameras: {cam_front: , CAM_BACK: , roof: }")
+    for frame in open_recording(dataroot, rig=tmp_path / "rig.yaml"):
+        assert [image.name for image in frame.images] == ["CAM_FRONT", "CAM_BACK"]
+        assert frame.missing == ("roof",)

@@ -237,7 +237,9 @@ def test_any_camera_is_resampled_to_the_trained_focal_length_and_horizon(intrins
     x, y, z = in_camera = transform_points(invert(mount), POINT)
     if intrinsics.distortion == (0, 0, 0, 0):  # worked out here, since it is easily taken for none
         bent = np.arctan2(np.hypot(x, y), z) / np.hypot(x, y)
-        rgb = photograph(replace(intrinsics, distortion=()), np.array([x * bent, y * bent, 1]))
+        rgb = photograph(
+            replace(intrinsics, distortion_model="plumb_bob"), np.array([x * bent, y * bent, 1])
+        )
     else:
         rgb = photograph(intrinsics, in_camera)
     info = make.camera_info(intrinsics, make.header(0, "front"))

@@ -15,9 +15,11 @@ from sparse4d_ros.sensors.rig import Camera, base_topic
 
 log = logging.getLogger(__name__)
 
-_NOT_A_VIEW = re.compile(r"depth|disparity|debug|segment|semantic|mask|overlay|annotat", re.I)
+_NOT_A_VIEW = re.compile(
+    r"(depth|disparity|debug|segment|semantic|mask|overlay|annotat)(?![^/]*/(color|rgb)/)", re.I
+)
 _PLAIN_NAME = re.compile(
-    r"(?:(?:image|raw|rect|rectified|undistorted|colou?r|rgb|mono|compressed|h26[45]|video)_?)+"
+    r"(?:(?:image|raw|rect|rectified|undistorted|colou?r|rgb|mono|compressed|h26[45]|video|theora|ffmpeg)_?)+"
 )
 
 
@@ -77,20 +79,17 @@ def _owner(topic: str) -> str:
 
 
 def _merit(survey: Survey, camera: Camera) -> tuple[bool, ...]:
-    samples = survey.samples(camera.topic) if _is_image(survey, camera.topic) else []
+    is_image = camera.topic in survey.storage.names(Kind.IMAGE)
+    samples = survey.samples(camera.topic) if is_image else []
     form = getattr(samples[0], "encoding", getattr(samples[0], "format", "")) if samples else ""
     is_plain = _owner(camera.topic) != camera.topic
     is_video = bool(re.search(r"h\.?26|hevc", form, re.I))
     return bool(samples), not is_video, is_plain, "mono" not in form, camera.is_rectified
 
 
-def _is_image(survey: Survey, topic: str) -> bool:
-    return topic in survey.storage.names(Kind.IMAGE)
-
-
 def _info_topic(survey: Survey, topic: str) -> str | None:
     """The one beside the images, or else one that names their frame."""
-    frame = image_frame(survey, Camera(topic)) if _is_image(survey, topic) else ""
+    frame = image_frame(survey, Camera(topic))
     homes = topic, dirname(topic), dirname(base_topic(topic)), _owner(topic)
     matches = []
     for info in survey.storage.names(Kind.CALIBRATION):
@@ -131,8 +130,7 @@ def _without_bystanders(survey: Survey, cameras: dict[str, Camera]) -> dict[str,
     own_frames = set(survey.frames) - {image_frame(survey, camera) for camera in calibrated}
     kept = {}
     for name, camera in cameras.items():
-        frame = image_frame(survey, camera) if _is_image(survey, camera.topic) else ""
-        if camera.info_topic or not calibrated or frame in own_frames:
+        if camera.info_topic or not calibrated or image_frame(survey, camera) in own_frames:
             kept[name] = camera
         else:
             log.warning("ignoring %s: it has no CameraInfo and no frame of its own", camera.topic)

@@ -57,8 +57,7 @@ class BagRecording:
         image_log_ns = math.inf
         for log_ns, topic, message in self._storage.messages(names):
             if log_ns - image_log_ns > PAUSE_NS:  # what waits must not outlive its poses
-                yield from assembler.poll(clock.skip(2 * WAIT_S))
-                yield from assembler.poll(clock.skip(2 * WAIT_S))
+                yield from _flush(assembler, clock)
                 image_log_ns = math.inf
             if topic.kind is Kind.IMAGE:
                 image_log_ns, now_s = log_ns, clock.advance(topic.name, stamp_of(message))
@@ -66,8 +65,7 @@ class BagRecording:
                 yield from assembler.poll(now_s)
             else:
                 self._add_other(assembler, topic, message)
-        yield from assembler.poll(clock.skip(2 * WAIT_S))
-        yield from assembler.poll(clock.skip(2 * WAIT_S))
+        yield from _flush(assembler, clock)
         self._report(assembler)
 
     def _add_other(self, assembler: Assembler, topic: Topic, message: Any) -> None:
@@ -77,9 +75,10 @@ class BagRecording:
             for transform in transforms_of(message):
                 static = topic.is_static or transform.child in self._sent_once
                 assembler.add_transform(transform, static)
-        for name, camera in self.rig.cameras.items() if topic.kind is Kind.CALIBRATION else ():
-            if camera.camera_info_topic == topic.name:
-                assembler.add_camera_info(name, message)
+        else:
+            for name, camera in self.rig.cameras.items():
+                if camera.info_topic == topic.name:
+                    assembler.add_camera_info(name, message)
 
     def _links_sent_once(self) -> set[str]:
         """Formats without /tf_static send a fixed link above the vehicle once, among the rest."""
@@ -120,6 +119,9 @@ class BagRecording:
             lens = camera.camera_info_topic or "the rig file"
             mount = "the rig file" if camera.extrinsics else assembler.feeds[name].frame
             lines.append(f"camera {name}: {camera.topic}, calibrated by {lens}, placed by {mount}")
+        used = {camera.topic for camera in self.rig.cameras.values()}
+        if unused := [name for name in self._storage.names(Kind.IMAGE) if name not in used]:
+            lines.append(f"images not used: {', '.join(unused)}")
         lines.append(f"ego pose: {assembler.ego.source}")
         if self.rig.stamped_when_sent:
             lines.append("stamps: sending times, so each turn takes the pose that follows it")
@@ -158,3 +160,8 @@ class _StreamClock:
         self._now_s += seconds
         self._cameras.clear()
         return self._now_s
+
+
+def _flush(assembler: Assembler, clock: _StreamClock) -> list[Frame]:
+    """Ends the wait for images, and then the wait for their poses."""
+    return [*assembler.poll(clock.skip(2 * WAIT_S)), *assembler.poll(clock.skip(2 * WAIT_S))]

@@ -1,10 +1,9 @@
 """A bag's topics: what each one carries, and how its bytes become messages."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import zstandard
@@ -24,16 +23,18 @@ class Kind(Enum):
     URDF = auto()
 
 
-# By the type's name without its package, so ROS 1, ROS 2 and Foxglove all match.
-_KINDS = {
-    **dict.fromkeys(["Image", "CompressedImage", "RawImage"], Kind.IMAGE),
-    **dict.fromkeys(["CompressedVideo", "FFMPEGPacket", "Packet"], Kind.VIDEO),
-    **dict.fromkeys(["CameraInfo", "CameraCalibration"], Kind.CALIBRATION),
-    **dict.fromkeys(["TFMessage", "tfMessage"], Kind.TRANSFORMS),
-    **dict.fromkeys(["FrameTransform", "FrameTransforms"], Kind.TRANSFORMS),
-    **dict.fromkeys(["Odometry", "PoseWithCovarianceStamped"], Kind.POSE),
-    **dict.fromkeys(["PoseStamped", "PoseInFrame"], Kind.POSE),
+_TYPES = {
+    Kind.IMAGE: "sensor_msgs/Image sensor_msgs/CompressedImage foxglove/RawImage "
+    "foxglove/CompressedImage",
+    Kind.VIDEO: "foxglove/CompressedVideo ffmpeg_image_transport_msgs/FFMPEGPacket "
+    "theora_image_transport/Packet",
+    Kind.CALIBRATION: "sensor_msgs/CameraInfo foxglove/CameraCalibration",
+    Kind.TRANSFORMS: "tf2_msgs/TFMessage tf/tfMessage foxglove/FrameTransform "
+    "foxglove/FrameTransforms",
+    Kind.POSE: "nav_msgs/Odometry geometry_msgs/PoseWithCovarianceStamped "
+    "geometry_msgs/PoseStamped foxglove/PoseInFrame",
 }
+_KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,16 @@ class Topic:
     encoding: str  # MCAP's names: cdr, ros1 or protobuf
     definition: bytes = b""
 
-    @property
-    def short_type(self) -> str:
-        return re.split(r"[./]", self.type)[-1]
-
-    @property
+    @cached_property
     def kind(self) -> Kind | None:
         if self.encoding not in ("cdr", "ros1", "protobuf"):
             return None
-        if self.short_type == "String" and self.name.endswith("/robot_description"):
+        name = (
+            self.type.replace("/msg/", "/").replace(".", "/").replace("foxglove_msgs", "foxglove")
+        )
+        if name == "std_msgs/String" and self.name.endswith("/robot_description"):
             return Kind.URDF
-        if self.short_type == "Packet" and "theora" not in self.type:
-            return None
-        return _KINDS.get(self.short_type)
+        return _KINDS.get(name)
 
     @property
     def is_static(self) -> bool:

@@ -10,6 +10,7 @@ from mcap.writer import CompressionType, Writer
 from sparse4d_ros.files import written_whole
 from sparse4d_ros.recordings.bags.message_types import typestore
 
+PAUSE_BETWEEN_LAPS_NS = 3_000_000_000
 # Reliable and transient local, in the spelling that every rosbag2 since Foxy reads.
 _LATCHED = """\
 - history: 1
@@ -34,7 +35,7 @@ class BagWriter:
     def begin_sequence(self, stamp_ns: int) -> None:
         """If stamps start over, log times carry on, so that the laps are not shuffled together."""
         if stamp_ns + self._shift_ns <= self._log_ns:
-            self._shift_ns = self._log_ns - stamp_ns + 500_000_000
+            self._shift_ns = self._log_ns - stamp_ns + PAUSE_BETWEEN_LAPS_NS
 
     def write(self, topic: str, stamp_ns: int, message: Any) -> None:
         type_name, log_ns = message.__msgtype__, stamp_ns + self._shift_ns
