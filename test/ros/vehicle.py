@@ -64,7 +64,7 @@ def launch_small(probe, checkpoint, parameters=(), **arguments):
         "tracking.birth_probability": BIRTH_PROBABILITY,
     } | dict(parameters)
     file = probe.write("parameters.yaml", {"/**": {"ros__parameters": values}})
-    probe.environment["OMP_NUM_THREADS"] = "1"
+    probe.environment |= {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
     probe.launch({"checkpoint": checkpoint, "params_file": file} | arguments)
 
 
