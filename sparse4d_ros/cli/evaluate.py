@@ -16,8 +16,11 @@ def evaluate(
     checkpoint: options.Checkpoint = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
+    instances: options.Instances = None,
+    layers: options.Layers = None,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
+    smooth: options.Smooth = False,
     version: options.Version = None,
     split: options.Split = None,
     scenes: options.Scenes = None,
@@ -39,9 +42,16 @@ def evaluate(
     refuse_overwriting([json] if json else [], [data.path / data.version, *settings])
     calibration = (frame for name in names for frame in data.frames(name))
     perception = Perception(
-        model, checkpoint, device, precision, calibration=calibration, future=future
+        model,
+        checkpoint,
+        device,
+        precision,
+        instances=instances,
+        layers=layers,
+        calibration=calibration,
+        future=future,
     )
-    scores = evaluate(perception, data, names, sweeps)
+    scores = evaluate(perception, data, names, sweeps, smooth)
     report.print_scores(scores)
     if json:
         report.write_scores(scores, json)

@@ -42,7 +42,7 @@ def run(
     version: options.Version = None,
     split: options.Split = None,
     scenes: options.Scenes = None,
-    smooth: Annotated[bool, Option("--smooth", help="Smooth tracks with hindsight.")] = False,
+    smooth: options.Smooth = False,
     out: Annotated[Path | None, Option(help="Gets a folder for each recording. Resumes.")] = None,
     workers: Annotated[int | None, Option(min=1, max=1000, help="Ray workers for --out.")] = None,
     ray_address: Annotated[str | None, Option(help="A running Ray cluster, or 'auto'.")] = None,

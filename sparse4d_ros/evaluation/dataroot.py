@@ -1,19 +1,21 @@
 """Scores a model on the keyframes of a dataroot."""
 
 import logging
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert
-from sparse4d_ros.geometry.results import Detections, Tracks
+from sparse4d_ros.geometry.results import Detections, Result, Tracks
 from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.categories import label_of
 from sparse4d_ros.recordings.dataroot import Dataroot
-from sparse4d_ros.recordings.running import read_ahead
+from sparse4d_ros.recordings.running import read_ahead, with_hindsight
 
 log = logging.getLogger(__name__)
 
@@ -21,26 +23,34 @@ BICYCLE_RACK = "static_object.bicycle_rack"
 
 
 def evaluate(
-    perception: Perception, dataroot: Dataroot, scenes: list[str], sweeps: bool = False
+    perception: Perception,
+    dataroot: Dataroot,
+    scenes: list[str],
+    sweeps: bool = False,
+    smooth: bool = False,
 ) -> dict[str, Any]:
     classes = perception.spec.classes
     _check_classes(dataroot, scenes, classes)
+    unmanaged: deque[Any] = deque()  # the network's boxes, for results that smoothing holds back
+
+    def results() -> Iterator[Result]:
+        frames = read_ahead(frame for scene in scenes for frame in dataroot.frames(scene, sweeps))
+        for frame, later in look_ahead(frames, perception.future):
+            result = perception.step(frame, later)
+            unmanaged.append(perception.network_detections)
+            yield result
+
     scorer = Scorer(classes, perception.spec.range_m)
     with progress_bar() as progress:
-        keyframes = sum(dataroot.frame_count(scene) for scene in scenes)
-        task = progress.add_task("keyframes", total=keyframes)
-        for scene in scenes:
-            frames = read_ahead(dataroot.frames(scene, sweeps))
-            for frame, later in look_ahead(frames, perception.future):
-                tracks = perception.step(frame, later).tracks
-                assert perception.network_detections is not None
-                add_frame(scorer, dataroot, frame, perception.network_detections, tracks)
-                progress.advance(task, frame.token is not None)
+        task = progress.add_task("keyframes", total=sum(map(dataroot.frame_count, scenes)))
+        for result in with_hindsight(perception, results(), False) if smooth else results():
+            add_frame(scorer, dataroot, result.frame, unmanaged.popleft(), result.tracks)
+            progress.advance(task, result.frame.token is not None)
     with console.status("scoring"):
         scores = scorer.scores()
     if "mAP" not in scores:
         raise InputError("no true box is visible within the model's range: there is no score")
-    return scores | {"model": perception.spec.name, "scenes": len(scenes), "sweeps": sweeps}
+    return scores | {"model": perception.spec.name, "scenes": len(scenes)}
 
 
 def add_frame(

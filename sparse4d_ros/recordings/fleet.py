@@ -47,7 +47,8 @@ class Plan:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides the results. A file counts by its content, wherever it lies."""
-        options = self.model_options | self.reading_options | self.files | {"smooth": self.smooth}
+        options = {**self.model_options, **self.reading_options, **self.files}
+        options["smooth"] = self.smooth
         for name in FILE_OPTIONS:
             if isinstance(options.get(name), Path) and options[name].is_file():
                 options[name] = hashlib.sha256(options[name].read_bytes()).hexdigest()

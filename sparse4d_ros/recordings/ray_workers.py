@@ -1,5 +1,6 @@
 """A fleet's jobs on Ray: on a cluster that is already running, or on this machine alone."""
 
+import logging
 import os
 import secrets
 import site
@@ -36,7 +37,8 @@ def run_on_ray(
 
 
 def _spread(ray: Any, jobs: list[Job], idle: list[Any]) -> Iterator[Outcome]:
-    waiting, running = deque(jobs), {}
+    waiting = deque(jobs)
+    running: dict[Any, tuple[Job, Any]] = {}
     while waiting or running:
         while waiting and idle:
             job, worker = waiting.popleft(), idle.pop()
@@ -81,7 +83,7 @@ def _joined(address: str) -> Iterator[Any]:
     if address == "local":
         raise InputError("for this machine alone, give --workers without --ray-address")
     try:
-        ray.init(address, logging_level="WARNING")
+        ray.init(address, logging_level=logging.WARNING)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     yield ray
@@ -115,6 +117,6 @@ def _started_here() -> Iterator[Any]:
                 include_dashboard=False,
                 object_store_memory=OBJECT_STORE_BYTES,
                 runtime_env=for_workers,
-                logging_level="WARNING",
+                logging_level=logging.WARNING,
             )
             yield ray

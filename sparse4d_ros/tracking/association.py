@@ -49,8 +49,7 @@ def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]
     # A new track's velocity is a guess, so it may have moved as this box says.
     doubt = surprise * (0.5 * unseen_s * (1 - confirmed))[:, None]
     spread = spread[rows] + doubt[:, :, None] * doubt[:, None]
-    gains = np.zeros((len(tracks), len(boxes)))
-    gains[rows, columns] = np.maximum(
+    gains = (
         ANY_BOX
         + _log_densities(boxes.centers[columns, :2] - expected[rows], spread)
         + SAME_NETWORK_ID * (tracks["network_id"][rows] == boxes.ids[columns])
@@ -58,11 +57,12 @@ def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]
         + OTHER_VELOCITY * confirmed * np.minimum(np.hypot(*surprise.T) / OTHER_VELOCITY_M_S, 1)
         + TENTATIVE * (1 - confirmed)
         + PER_UNSEEN_S * unseen_s
-        + PER_LOG_PROBABILITY * np.log(boxes.probabilities[columns]),
-        0.0,
+        + PER_LOG_PROBABILITY * np.log(boxes.probabilities[columns])
     )
-    rows, columns = linear_sum_assignment(gains, maximize=True)
-    worthwhile = gains[rows, columns] > 0
+    costs = np.zeros((len(boxes), len(tracks)))  # SciPy would copy a tall matrix, or one of gains
+    costs[columns, rows] = -np.maximum(gains, 0.0)
+    columns, rows = linear_sum_assignment(costs)
+    worthwhile = costs[columns, rows] < 0
     return rows[worthwhile], columns[worthwhile]
 
 

@@ -133,7 +133,7 @@ def test_eval_prints_tables_and_writes_json(nuscenes, tiny_checkpoint, tmp_path)
     from sparse4d_ros.cli.main import app
 
     path = tmp_path / "scores.json"
-    arguments = [nuscenes / "boston", "--checkpoint", tiny_checkpoint, "--json", path]
+    arguments = [nuscenes / "boston", "--checkpoint", tiny_checkpoint, "--smooth", "--json", path]
     result = CliRunner().invoke(app, ["eval", *map(str, arguments)], catch_exceptions=False)
     scores = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert f"mAP {scores['mAP']:.3f}, NDS {scores['NDS']:.3f}" in " ".join(result.stdout.split())
