@@ -16,19 +16,20 @@ def load_network(model: str | Path | None, checkpoint: str | Path | None) -> Spa
     """Our checkpoints describe their own model. The authors' need `model`, or take the default."""
     path = Path(checkpoint).expanduser() if checkpoint else own_weights(model or DEFAULT_MODEL)
     tensors, spec = read_tensors(path)
+    hint = "" if spec or model else ". If it holds another of the authors' models, name that model"
     if spec is None:
         spec = load_spec(model or DEFAULT_MODEL)
         tensors = authors.rename(tensors, spec)
     elif model and (asked := load_spec(model).name) != spec.name:
         raise InputError(f"{path} holds model {spec.name}, not {asked}: leave the model out")
     network = Sparse4D(spec)
-    _check_fit(tensors, network.state_dict(), path, spec)
+    _check_fit(tensors, network.state_dict(), path, spec, hint)
     network.load_state_dict(tensors)
     return network.eval()
 
 
 def _check_fit(
-    found: dict[str, Tensor], wanted: dict[str, Tensor], path: Path, spec: ModelSpec
+    found: dict[str, Tensor], wanted: dict[str, Tensor], path: Path, spec: ModelSpec, hint: str
 ) -> None:
     shared = wanted.keys() & found.keys()
     faults = {
@@ -42,4 +43,6 @@ def _check_fit(
         f"{len(names)} {fault}, such as {min(names)}" for fault, names in faults.items() if names
     ]
     if listed:
-        raise InputError(f"the tensors in {path} do not fit model {spec.name}: {'; '.join(listed)}")
+        raise InputError(
+            f"the tensors in {path} do not fit model {spec.name}: {'; '.join(listed)}{hint}"
+        )

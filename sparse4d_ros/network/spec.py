@@ -22,6 +22,11 @@ class InputSpec:
     def __post_init__(self) -> None:
         if not all(0 < side <= 4096 and side % 32 == 0 for side in (self.height, self.width)):
             raise InputError("height and width must be multiples of 32, up to 4096")
+        if (
+            not 0 < self.focal_px[0] <= self.focal_px[1]
+            or self.horizon_row[0] > self.horizon_row[1]
+        ):
+            raise InputError("focal_px and horizon_row are [low, high], and focal_px is positive")
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,8 @@ class ModelSpec:
     def __post_init__(self) -> None:
         if not self.classes or len(set(self.classes)) < len(self.classes):
             raise InputError("classes must name each class once")
+        if self.range_m <= 0:
+            raise InputError("range_m must be positive")
 
 
 def find_model_file(model: str | Path) -> Path:
