@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from rclpy.serialization import deserialize_message
 from std_msgs.msg import Float32
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.frame_publisher import FramePublisher, rig_of
 from sparse4d_ros.ros.probe import Probe
 from sparse4d_ros.sensors.messages import NS_PER_S
@@ -32,9 +34,12 @@ class NodeTimes:
 
 
 def time_node(frames: Sequence[Frame], **launch_arguments: Any) -> NodeTimes:
-    """Each frame is sent once the last one's tracks and detections have both come."""
-    with Probe() as probe:
-        detections = probe.listen(Detection3DArray, "sparse4d/detections")
+    """Each frame is sent once the last one's tracks and detections have both come.
+
+    They count as received before they are decoded, which is the subscriber's work.
+    """
+    with Probe(raw=True) as probe:
+        detections = probe.listen(Detection3DArray, "sparse4d/detections", raw=True)
         steps = probe.listen(Float32, "sparse4d/step_ms")
         rig = rig_of(frames[0])
         publisher = FramePublisher(probe.node, rig)
@@ -49,7 +54,7 @@ def time_node(frames: Sequence[Frame], **launch_arguments: Any) -> NodeTimes:
             sent_s.append(_send_as_exposed(frame, publisher, probe))
             probe.wait(lambda: probe.tracks and detections)
             received_s.append(time.monotonic())
-            track_counts.append(len(probe.tracks.pop().tracks))
+            track_counts.append(len(deserialize_message(probe.tracks.pop(), TrackArray).tracks))
             detections.clear()
         probe.wait(lambda: len(steps) == len(frames))
     total_ms = 1e3 * (np.array(received_s) - sent_s)

@@ -30,7 +30,7 @@ _turns = count(os.getpid() * 7)
 class Probe:
     """A context manager. It confines this process's DDS to localhost from then on."""
 
-    def __init__(self, namespace: str = "") -> None:
+    def __init__(self, namespace: str = "", raw: bool = False) -> None:
         os.environ.update(localhost_only(os.environ) | dds_profile(os.environ))
         domain = DOMAINS[next(_turns) % len(DOMAINS)]
         self.environment = os.environ | {"ROS_DOMAIN_ID": str(domain)}
@@ -47,7 +47,7 @@ class Probe:
         self.process: subprocess.Popen[bytes] | None = None
         self.statuses: dict[str, DiagnosticStatus] = {}  # the latest, by subject
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        self.tracks = self.listen(TrackArray, "sparse4d/tracks")
+        self.tracks = self.listen(TrackArray, "sparse4d/tracks", raw)
 
     def write(self, name: str, settings: Any) -> Path:
         """A settings file that lasts as long as the probe. JSON is YAML too."""
@@ -70,10 +70,10 @@ class Probe:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def listen(self, kind: type, topic: str) -> list[Any]:
-        """A list that grows while `wait` runs."""
+    def listen(self, kind: type, topic: str, raw: bool = False) -> list[Any]:
+        """A list that grows while `wait` runs. With `raw`, of bytes that are yet to be decoded."""
         heard: list[Any] = []
-        self.node.create_subscription(kind, topic, heard.append, 100)
+        self.node.create_subscription(kind, topic, heard.append, 100, raw=raw)
         return heard
 
     def wait(self, is_done: Callable[[], Any], timeout_s: float = PATIENCE_S) -> None:

@@ -12,11 +12,13 @@ from rcl_interfaces.srv import DescribeParameters
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images, xyz
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
-from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.msg import Track, TrackArray
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.geometry.results import TrackState
+from sparse4d_ros.recordings import message_maker
 from sparse4d_ros.ros.probe import Probe
 from sparse4d_ros.sensors.messages import stamp_of
 
@@ -68,6 +70,14 @@ def test_every_field_holds_the_librarys_value(vehicle, offline):
     assert len(set(ids)) == len(ids)
     tracked = [box_id in {track.id for track in tracks} for box_id in ids]
     assert tracked == np.isin(detections.ids, result.tracks.ids).tolist() and any(tracked)
+
+
+def test_bags_are_written_with_the_messages_own_constants():
+    for flag in ("WARMING_UP", "DEGRADED", "LATE"):
+        assert getattr(message_maker, flag) == getattr(TrackArray, flag)
+    assert {
+        state.name: getattr(Track, state.name) for state in TrackState
+    } == TrackState.__members__
 
 
 def test_reset_starts_afresh_with_new_ids(vehicle, offline):

@@ -37,6 +37,13 @@ def test_tf2_and_the_recorded_history_give_the_same_poses(sent, asked, seed):
             np.testing.assert_allclose(live, recorded, atol=1e-5, rtol=0)
 
 
+def test_a_new_calibration_replaces_the_old():
+    poses = Tf2Poses()
+    for x, static in enumerate([True, True, False, False]):
+        poses.add(Transform("base", "camera", START_NS + x, (x, 0, 0), (0, 0, 0, 1)), static)
+        assert poses.lookup("base", "camera", None)[0, 3] == x
+
+
 def test_clearing_forgets_static_transforms_too():
     poses = Tf2Poses()
     poses.add(Transform("base", "camera", 0, (1, 2, 3), (0, 0, 0, 1)), static=True)
