@@ -69,7 +69,7 @@ class PerceptionNode:
     def run(self) -> None:
         """The model stays on the thread that loaded it: torch is 30% slower on a second one."""
         gc.freeze()  # a full collection over torch's objects would stall a frame for 100 ms
-        sys.setswitchinterval(0.001)  # how long one thread may keep the other waiting
+        sys.setswitchinterval(0.0002)  # how long one thread may keep the other waiting
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
         spinner = threading.Thread(target=self._spin, args=[executor], name="executor", daemon=True)
