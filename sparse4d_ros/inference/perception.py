@@ -1,5 +1,6 @@
 """The streaming entry point: a Frame goes in, detections and tracks come out."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
@@ -22,6 +23,10 @@ from sparse4d_ros.inference.variants import check_precision
 from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.tracking.manager import TrackManager
 from sparse4d_ros.tracking.settings import TrackSettings
+
+NUSCENES_CAMERAS = 6
+
+log = logging.getLogger(__name__)
 
 
 class Perception:
@@ -67,10 +72,12 @@ class Perception:
         self._previous: Frame | None = None
         self._restart: str | None = None
         self._next_id = 0
+        self._camera_count = NUSCENES_CAMERAS
 
     @torch.inference_mode()
     def warm_up(self, camera_count: int) -> None:
         """Compile and allocate everything, so that the first frame is as quick as the rest."""
+        self._note_rig(camera_count)
         shape = (1, camera_count, self.spec.input.height, self.spec.input.width, 3)
         images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
         inputs = Inputs(images, torch.zeros(1, camera_count, 3, 4), torch.ones(1, camera_count))
@@ -88,6 +95,7 @@ class Perception:
     def step(self, frame: Frame, later: Sequence[Frame] = ()) -> Result:
         started = perf_counter()
         self._check_poses(frame)
+        self._note_rig(len(frame.images) + len(frame.missing))
         inputs, left_out = self._inputs.make(frame)
         cameras = tuple(image.name for image in frame.images if image.name not in left_out)
         if len(cameras) < max(self.min_cameras, 1):
@@ -124,8 +132,16 @@ class Perception:
         self._require_finite(
             "the network's output", detections.corners, detections.velocities, detections.scores
         )
-        self._bank.store(frame, tuple(kept))
-        return detections.transformed(frame.base_from_model)
+        return self._bank.store(frame, tuple(kept), detections.transformed(frame.base_from_model))
+
+    def _note_rig(self, camera_count: int) -> None:
+        if self.spec.weights and camera_count not in (NUSCENES_CAMERAS, self._camera_count):
+            log.warning(
+                "The released weights were trained on nuScenes' rig of six cameras, and this one "
+                "has %d. `sparse4d check` shows how far apart they are.",
+                camera_count,
+            )
+        self._camera_count = camera_count
 
     def _check_poses(self, frame: Frame) -> None:
         poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]

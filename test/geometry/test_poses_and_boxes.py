@@ -35,7 +35,9 @@ def box(center, yaw, velocity):
 def test_a_pose_and_its_inverse_cancel_even_in_utm_coordinates(pose, point):
     back = transform_points(invert(pose), transform_points(pose, point))
     np.testing.assert_allclose(back, point, atol=1e-7)
-    np.testing.assert_allclose(pose_from_quaternion(pose[:3, 3], quaternion_of(pose)), pose, atol=1e-12)
+    np.testing.assert_allclose(
+        pose_from_quaternion(pose[:3, 3], quaternion_of(pose)), pose, atol=1e-12
+    )
 
 
 @given(poses, poses, st.floats(0, 1))

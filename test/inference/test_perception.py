@@ -147,3 +147,10 @@ def test_fewer_instances_and_layers(tiny_checkpoint, frames):
 def test_settings_that_cannot_work_are_named(tiny_checkpoint, settings, complaint):
     with pytest.raises(InputError, match=complaint):
         Perception(checkpoint=tiny_checkpoint, **settings)
+
+
+def test_the_released_weights_say_once_that_they_know_six_cameras(perception, frames, caplog):
+    perception.spec = replace(perception.spec, weights=load_spec("sparse4dv3_r50").weights)
+    for frame in frames:
+        assert len(perception.step(replace(frame, images=frame.images[:4])).cameras) == 4
+    assert caplog.text.count("trained on nuScenes' rig of six cameras, and this one has 4") == 1
