@@ -6,6 +6,7 @@ import numpy as np
 
 from sparse4d_ros.errors import unknown_name
 from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections, Tracks
 from sparse4d_ros.tracking import table
 from sparse4d_ros.tracking.association import Rows, duplicates, match
@@ -38,28 +39,20 @@ class TrackManager:
         """Returns the same boxes under their tracks' IDs, and the tracks. All in the base frame."""
         dt_s = self._advance_to(frame.stamp_ns)
         boxes, ego = detections.transformed(frame.fixed_from_base), frame.fixed_from_model[:2, 3]
-        births = self._births[boxes.labels]
-        usable = np.flatnonzero(boxes.probabilities >= KEEP_SHARE * births)
-        errors = table.errors_of(self._tracks, ego, self.settings)
-        rows, columns = match(self._tracks, boxes[usable], errors)
-        columns = usable[columns]
-
-        ids = np.full(len(boxes), -1)
-        ids[columns] = self._tracks["id"][rows]
-        loose = ids < 0
+        rows = self._rows_continued_by(boxes, ego)
+        loose = rows < 0
+        ids = np.empty(len(boxes), np.int64)
+        ids[~loose] = self._tracks["id"][rows[~loose]]
         ids[loose] = self._ids_for(boxes.ids[loose])
-        born = np.flatnonzero(loose & (boxes.probabilities >= births))
-        if len(born):
-            rows = np.append(rows, len(self._tracks) + np.arange(len(born)))
-            columns = np.append(columns, born)
-            self._tracks = np.concatenate([self._tracks, table.started(boxes[born], ids[born])])
 
-        seen = self._tracks[rows]
-        table.correct(seen, boxes[columns], ego, self.settings)
-        self._tracks[rows] = seen
+        born = np.flatnonzero(loose & (boxes.probabilities >= self._births[boxes.labels]))
+        if len(born):
+            rows[born] = len(self._tracks) + np.arange(len(born))
+            self._tracks = np.concatenate([self._tracks, table.started(boxes[born], ids[born])])
+        self._correct(rows[rows >= 0], boxes[rows >= 0], ego)
         self._merge_tracks(ids, dt_s)
 
-        loose[born] = ~(ids[born, None] == self._tracks["id"]).any(axis=1)
+        loose[born] = ~(ids[born, None] == self._tracks["id"]).any(axis=1)  # if merged away at once
         self._loose_ids = dict(zip(boxes.ids[loose].tolist(), ids[loose].tolist(), strict=True))
         tracks = table.published(self._tracks[self._shown()], self.classes, frame)
         return replace(detections, ids=ids), tracks
@@ -78,6 +71,20 @@ class TrackManager:
         table.predict(self._tracks, max(dt_s, 1e-6))
         return dt_s
 
+    def _rows_continued_by(self, boxes: Detections, ego: Floats) -> Rows:
+        """For each box, its track's row or -1."""
+        usable = np.flatnonzero(boxes.probabilities >= KEEP_SHARE * self._births[boxes.labels])
+        errors = table.errors_of(self._tracks, ego, self.settings)
+        matched_rows, matched_boxes = match(self._tracks, boxes[usable], errors)
+        rows = np.full(len(boxes), -1)
+        rows[usable[matched_boxes]] = matched_rows
+        return rows
+
+    def _correct(self, rows: Rows, boxes: Detections, ego: Floats) -> None:
+        seen = self._tracks[rows]
+        table.correct(seen, boxes, ego, self.settings)
+        self._tracks[rows] = seen
+
     def _ids_for(self, network_ids: Rows) -> Rows:
         """A box without a track keeps one ID for as long as the network does."""
         ids = np.array([self._loose_ids.get(id_, -1) for id_ in network_ids.tolist()], np.int64)
@@ -90,9 +97,8 @@ class TrackManager:
         """Of two tracks on one object, the older ID stays, with the fresher estimate."""
         tracks = self._tracks
         kept = np.ones(len(tracks), bool)
-        for older, younger in duplicates(
-            tracks, self._shown(), dt_s, self.settings.position_error_m
-        ):
+        pairs = duplicates(tracks, self._shown(), dt_s, self.settings.position_error_m)
+        for older, younger in pairs:
             if not (kept[older] and kept[younger]):
                 continue
             kept[younger] = False
