@@ -93,8 +93,11 @@ class Diagnostics:
 
     def _model(self, health: ModelHealth, no_frames: str | None) -> DiagnosticStatus:
         faults = [*filter(None, (health.fault("failure"), health.fault("late"), no_frames))]
+        figures = health.figures()
+        if not faults and figures["idle (s)"] > SHOWN_FOR_S:
+            faults = [f"images arrive, but no frame has been made for {figures['idle (s)']:.0f} s"]
         level, message = ERROR if faults else OK, "; ".join(faults) or "OK"
-        return self._status("model", level, message, health.figures())
+        return self._status("model", level, message, figures)
 
     def _status(
         self, subject: str, level: bytes, message: str, figures: dict[str, Any]

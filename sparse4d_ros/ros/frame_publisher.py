@@ -33,8 +33,9 @@ class FramePublisher:
         self._static = node.create_publisher(TFMessage, "/tf_static", LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf", 100)
         self._infos = {
-            name: node.create_publisher(CameraInfo, camera.camera_info_topic, 10)
+            name: node.create_publisher(CameraInfo, topic, 10)
             for name, camera in rig.cameras.items()
+            if (topic := camera.camera_info_topic)
         }
         self._image_qos = image_qos
         self._images: dict[str, Publisher] = {}

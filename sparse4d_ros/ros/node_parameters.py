@@ -36,4 +36,6 @@ class NodeParameters:
     max_pose_wait: float = parameter(0.2, "Seconds that a frame waits for its ego pose.", (0, 5))
 
     tracking: TrackSettings = field(default_factory=TrackSettings)
-    qos_overrides: dict[str, TopicQos] = field(default_factory=dict)
+    qos_overrides: dict[str, TopicQos] = field(
+        default_factory=dict, metadata={"description": "The QoS of single input topics."}
+    )

@@ -8,11 +8,7 @@ import threading
 import time
 import traceback
 from importlib import import_module
-from typing import NoReturn
-
-import rclpy
-from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
+from typing import Any, NoReturn
 
 from sparse4d_ros.errors import InputError
 
@@ -34,8 +30,7 @@ def _run(name: str, module: str) -> NoReturn:
     _stop_on_signals(stopping)
     status, ros_node = 0, None
     try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        ros_node = rclpy.create_node(name)
+        ros_node = _create_node(name)
         log.setLevel(logging.INFO)
         log.addHandler(_RosLog(ros_node))
         import_module(module).main(ros_node)
@@ -47,8 +42,19 @@ def _run(name: str, module: str) -> NoReturn:
     stopping.set()
     if ros_node:
         ros_node.destroy_node()
-    rclpy.try_shutdown()
-    os._exit(status)  # an ordinary exit would wait for the frame that is in the model
+        ros_node.context.try_shutdown()
+    os._exit(status)  # an ordinary exit would wait for the libraries' threads
+
+
+def _create_node(name: str) -> Any:
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS cannot use the arguments or the params_file: {error}") from None
+    return rclpy.create_node(name)
 
 
 def _describe(error: BaseException) -> str:
@@ -69,7 +75,8 @@ def _stop_on_signals(stopping: threading.Event) -> None:
             raise KeyboardInterrupt
 
     def end_anyway() -> None:
-        os.read(signalled, 1)
+        while os.read(signalled, 1)[0] not in STOP_SIGNALS:
+            pass
         time.sleep(TIDY_UP_S)
         os._exit(0)
 
@@ -84,7 +91,7 @@ def _stop_on_signals(stopping: threading.Event) -> None:
 class _RosLog(logging.Handler):
     """Sends the library's messages to ROS's console and to /rosout."""
 
-    def __init__(self, ros_node: Node) -> None:
+    def __init__(self, ros_node: Any) -> None:
         super().__init__()
         self._logger = ros_node.get_logger()
 

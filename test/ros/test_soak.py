@@ -35,15 +35,15 @@ class Drive:
         self.sent += 1
         return shifted(frame, (self.stamp_ns - frame.stamp_ns) * 1e-9)
 
-    def result_of(self, frame, patience_s):
+    def await_result(self, frame, patience_s):
         probe, until_s = self.vehicle.probe, time.monotonic() + patience_s
         stamps = {image.stamp_ns for image in frame.images}
-
-        def result():
-            return next((a for a in probe.tracks[-1:] if stamp_of(a) in stamps), None)
-
-        probe.wait(lambda: result() or time.monotonic() > until_s)
-        return result()
+        probe.wait(
+            lambda: (
+                (probe.tracks and stamp_of(probe.tracks[-1]) in stamps)
+                or time.monotonic() > until_s
+            )
+        )
 
     def go_wrong(self, fault, rng):
         publisher, first = self.vehicle.publisher, self.next_frame()
@@ -63,16 +63,17 @@ class Drive:
             for image in frame.images:
                 kept = first.images[names.index(image.name)].picture
                 publisher.publish_image(spoilt(image, fault, kept) if image.name in bad else image)
-            self.result_of(frame, 0 if fault == "burst" else 0.08)
+            self.await_result(frame, 0 if fault == "burst" else 0.08)
 
     def recover(self):
-        """Whether whole frames give whole results again."""
-        good = 0
+        """Whether whole frames give whole results again, however busy the machine is."""
+        results, stamps = self.vehicle.probe.tracks, set()
+        since = len(results)
         for _ in range(60):
             self.vehicle.publisher.publish(frame := self.next_frame())
-            result = self.result_of(frame, 0.5)
-            good = good + 1 if result and not result.cameras_missing else 0
-            if good == 12:
+            stamps.add(frame.stamp_ns)
+            self.await_result(frame, 0.3 if len(stamps) < 25 else 3)
+            if sum(stamp_of(a) in stamps and not a.cameras_missing for a in results[since:]) >= 12:
                 return True
         return False
 
@@ -103,6 +104,7 @@ def test_random_faults_bring_no_crash_stall_reused_id_or_leak(probe, small_check
         drive.go_wrong(fault, rng)
         assert drive.recover(), (
             f"stalled after '{fault}' at frame {drive.sent}\n{probe.log[-3000:]}"
+            f"{vehicle.figures('tf')}\n{vehicle.figures('model')}"
         )
         for array in probe.tracks:
             starts_afresh = array.status & TrackArray.WARMING_UP

@@ -52,6 +52,7 @@ def test_a_bad_launch_argument_is_named(probe, arguments, text):
     [
         ("params_file", {"sparse4d": {"ros__parameters": {"max_latancy": 1}}}, "'max_latency'?"),
         ("params_file", {"sparse": {"ros__parameters": {"max_latency": 1}}}, "under '/sparse4d'"),
+        ("params_file", {"sparse4d": {"ros__parameters": {"rig": [1, "a"]}}}, "the params_file"),
         ("rig", {"cameras": {"front": {"topik": "/front"}}}, "did you mean 'topic'?"),
         ("rig", {"cameras": {"front": {"topic": "/front camera"}}}, "'/front camera' is not valid"),
         ("rig", {"cameras": {f"c{n}": {"topic": f"/c{n}"} for n in range(17)}}, "17 cameras"),
