@@ -30,16 +30,10 @@
     </rtps>
   </participant>
 
-  <!-- For a reliable driver without this file, whose images overrun its own small segment: -->
+  <!-- For a reliable driver without this file, whose images overrun its own small segment. -->
   <subscriber profile_name="ask_again_at_once" is_default_profile="true">
     <times>
       <heartbeatResponseDelay><sec>0</sec><nanosec>100000</nanosec></heartbeatResponseDelay>
     </times>
-  </subscriber>
-  <!-- Poses that are lost among them would be sent again only 3 s later, so these go by UDP. -->
-  <subscriber profile_name="/tf">
-    <unicastLocatorList>
-      <locator><udpv4/></locator>
-    </unicastLocatorList>
   </subscriber>
 </profiles>
