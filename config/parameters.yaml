@@ -17,6 +17,7 @@
     marker_threshold: 0.3
     min_cameras: 1
     max_latency: 0.5
+    image_wait: 0.0
     max_pose_wait: 0.2
 
     # tracking:

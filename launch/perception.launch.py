@@ -44,8 +44,9 @@ ARGUMENTS = {
 }
 FOR_NODE = (
     *("model", "checkpoint", "rig", "device", "precision", "calibration"),
-    *("score_threshold", "use_sim_time"),
+    *("score_threshold", "image_wait", "use_sim_time"),
 )
+PLAYER_STALL_S = 0.25  # on a busy computer, between two images of one frame
 FOR_PLAYER = ("scene", "sweeps", "loop", "allow_live", "rig")
 
 
@@ -63,13 +64,14 @@ def start(context: LaunchContext) -> list[Node]:
     files = [given["params_file"]] if "params_file" in given else []
     settings = (parameters_in(files[0], node_name(context, given)) if files else {}) | given
     if recording:
-        given = {"calibration": settings.get("calibration") or recording} | given
+        defaults = {"calibration": recording, "image_wait": PLAYER_STALL_S}
+        given |= {name: settings.get(name) or value for name, value in defaults.items()}
     if given.get("demo") and not (settings.get("model") or settings.get("checkpoint")):
         given["model"] = "demo"
 
-    environment = dds_profile(context.environment)
-    if given.get("demo") and not given.get("allow_live"):
-        environment |= localhost_only(context.environment)
+    is_confined = given.get("demo") and not given.get("allow_live")
+    environment = localhost_only(context.environment) if is_confined else {}
+    environment |= dds_profile({**context.environment, **environment})
     common = {
         "namespace": given.get("namespace", ""),
         "additional_env": environment,

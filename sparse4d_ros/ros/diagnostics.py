@@ -95,7 +95,7 @@ class Diagnostics:
         faults = [*filter(None, (health.fault("failure"), health.fault("late"), no_frames))]
         figures = health.figures()
         if not faults and figures["idle (s)"] > SHOWN_FOR_S:
-            faults = [f"images arrive, but no frame has been made for {figures['idle (s)']:.0f} s"]
+            faults = [f"no frame has been made for {figures['idle (s)']:.0f} s"]
         level, message = ERROR if faults else OK, "; ".join(faults) or "OK"
         return self._status("model", level, message, figures)
 

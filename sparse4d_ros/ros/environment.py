@@ -2,13 +2,19 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from sparse4d_ros.files import CONFIG
+from sparse4d_ros.files import CONFIG, cache_folder, written_whole
 
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 SHARED_MEMORY = Path("/dev/shm")
 PROFILE_NEEDS_BYTES = 512 << 20  # a 128 MB segment for each process; Docker gives 64 MB in all
+TF_BY_UDP = """
+  <subscriber profile_name="/tf">
+    <unicastLocatorList><locator><udpv4/></locator></unicastLocatorList>
+  </subscriber>
+"""
 
 
 def dds_profile(environment: Mapping[str, str]) -> dict[str, str]:
@@ -17,7 +23,20 @@ def dds_profile(environment: Mapping[str, str]) -> dict[str, str]:
         return {}
     if shutil.disk_usage(SHARED_MEMORY).free < PROFILE_NEEDS_BYTES:
         return {}
-    return {PROFILE_VARIABLES[0]: str(CONFIG / "fastdds.xml")}
+    profile = CONFIG / "fastdds.xml"
+    if environment.get("ROS_LOCALHOST_ONLY") != "1":  # under which Humble would hear no TF by UDP
+        with suppress(OSError):
+            profile = _with_tf_by_udp(profile)
+    return {PROFILE_VARIABLES[0]: str(profile)}
+
+
+def _with_tf_by_udp(profile: Path) -> Path:
+    """A process that sends raw images without the profile overwrites its own poses in shared
+    memory, and sends them again only 3 s later. `ros2 bag play` is one."""
+    path = cache_folder() / profile.name
+    with written_whole(path) as partial:
+        partial.write_text(profile.read_text().replace("</profiles>", f"{TF_BY_UDP}</profiles>"))
+    return path
 
 
 def localhost_only(environment: Mapping[str, str]) -> dict[str, str]:

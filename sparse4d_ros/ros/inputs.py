@@ -57,7 +57,7 @@ class FrameFilter(SimpleFilter):
     ) -> None:
         super().__init__()
         self.assembler = Assembler(
-            rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait
+            rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait, parameters.image_wait
         )
         self._node, self._is_paused = node, is_paused
         self._overrides = STATIC_TF | parameters.qos_overrides

@@ -27,6 +27,7 @@ from sparse4d_ros.ros.playback import open_frames, wait_for_rig
 from sparse4d_ros.sensors.rig import Rig, load_rig
 
 REPORT_S = 0.5
+LINGER_S = 0.3  # subscribers lose what they have not read when its publisher goes
 SAME_CLOCK_S = 10.0  # an image older than this comes from a recording, or from another clock
 log = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ class PerceptionNode:
             executor.shutdown()
             spinner.join()  # while it holds the node, DDS cannot give its shared memory back
             self._outputs.clear_markers()
+            time.sleep(LINGER_S)
 
     def _spin(self, executor: SingleThreadedExecutor) -> None:
         try:

@@ -33,6 +33,9 @@ class NodeParameters:
     max_latency: float = parameter(
         0.5, "Seconds after which a result is marked late.", (0.001, 60), live=True
     )
+    image_wait: float = parameter(
+        0.0, "Seconds that a frame waits for a late image. 0: under one frame period.", (0, 1)
+    )
     max_pose_wait: float = parameter(0.2, "Seconds that a frame waits for its ego pose.", (0, 5))
 
     tracking: TrackSettings = field(default_factory=TrackSettings)

@@ -31,7 +31,8 @@ class Probe:
     """A context manager. It confines this process's DDS to localhost from then on."""
 
     def __init__(self, namespace: str = "", raw: bool = False) -> None:
-        os.environ.update(localhost_only(os.environ) | dds_profile(os.environ))
+        os.environ.update(localhost_only(os.environ))
+        os.environ.update(dds_profile(os.environ))
         domain = DOMAINS[next(_turns) % len(DOMAINS)]
         self.environment = os.environ | {"ROS_DOMAIN_ID": str(domain)}
         self._context = rclpy.Context()

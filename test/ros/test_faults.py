@@ -32,7 +32,9 @@ OK, WARMING_UP, DEGRADED = TrackArray.OK, TrackArray.WARMING_UP, TrackArray.DEGR
 def vehicle(small_checkpoint, scene):
     with Probe() as probe:
         vehicle = Vehicle(probe, scene)
-        launch_small(probe, small_checkpoint, {"min_cameras": 2}, use_sim_time=True)
+        launch_small(
+            probe, small_checkpoint, {"min_cameras": 2, "image_wait": 0}, use_sim_time=True
+        )
         vehicle.wait_until_heard()
         yield vehicle
         assert "Traceback" not in probe.log

@@ -20,7 +20,6 @@ from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.recordings import message_maker
 from sparse4d_ros.ros.probe import Probe
-from sparse4d_ros.sensors.messages import stamp_of
 
 
 @pytest.fixture(scope="module")
@@ -145,12 +144,10 @@ def test_an_image_past_the_size_limit_is_refused_by_name(vehicle):
 
 def test_the_debug_image_shows_the_tracks(vehicle, offline):
     images = vehicle.probe.listen(Image, "sparse4d/debug_image")
-    tries = []
-    while not (images and stamp_of(images[-1]) == tries[-1].stamp_ns):  # until it is noticed
-        frame = vehicle.fresh_frames(len(tries) + 10)[-1]
-        tries.append(frame)
-        (output,) = vehicle.drive([frame])
-        vehicle.figures("model")
+    vehicle.figures("model")  # by now the node has noticed the subscriber
+    frame = vehicle.fresh_frames(10)[-1]
+    (output,) = vehicle.drive([frame])
+    vehicle.probe.wait(lambda: images)
     expected = draw_overview(frame, offline([frame])[0].tracks, 0.0)
     image = images[-1]
     assert (image.encoding, image.header.frame_id) == ("rgb8", output.array.header.frame_id)

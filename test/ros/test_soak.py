@@ -94,7 +94,7 @@ def spoilt(image, fault, kept):
 
 def test_random_faults_bring_no_crash_stall_reused_id_or_leak(probe, small_checkpoint, scene):
     vehicle, rng = Vehicle(probe, scene), np.random.default_rng(0)
-    launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2})
+    launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2, "image_wait": 0})
     vehicle.wait_until_heard()
     (node,) = psutil.Process(probe.process.pid).children()
     drive, memory_mb = Drive(vehicle, scene), []

@@ -13,13 +13,14 @@ from sparse4d_ros.files import CONFIG
 from sparse4d_ros.ros.environment import PROFILE_VARIABLES, dds_profile
 from sparse4d_ros.ros.probe import Probe
 
+PROFILE = {PROFILE_VARIABLES[0]: str(CONFIG / "fastdds.xml")}
 DRIVER = Path(__file__).with_name("camera_driver.py")
 
 
 @pytest.fixture(scope="module")
 def node(small_checkpoint):
     with Probe() as probe:
-        launch_small(probe, small_checkpoint)
+        launch_small(probe, small_checkpoint, {"image_wait": 0})
         probe.wait(lambda: probe.statuses)
         yield probe
 
@@ -33,9 +34,7 @@ def run_driver(probe, form, reliability, with_profile, count):
     environment = {k: v for k, v in probe.environment.items() if k not in PROFILE_VARIABLES}
     command = [sys.executable, DRIVER, form, reliability, str(count)]
     probe.tracks.clear()
-    with subprocess.Popen(
-        command, env=environment | (dds_profile({}) if with_profile else {})
-    ) as driver:
+    with subprocess.Popen(command, env=environment | (PROFILE if with_profile else {})) as driver:
         try:
             probe.wait(lambda: driver.poll() is not None)
         finally:
@@ -63,4 +62,4 @@ def test_complete_sets_arrive(node, form, reliability):
 @pytest.mark.parametrize("variable", PROFILE_VARIABLES)
 def test_the_users_own_profile_is_left_alone(variable):
     assert dds_profile({variable: "mine.xml"}) == {}
-    assert set(dds_profile({}).values()) <= {str(CONFIG / "fastdds.xml")}
+    assert dds_profile({"ROS_LOCALHOST_ONLY": "1"}) in (PROFILE, {})

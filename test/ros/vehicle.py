@@ -59,7 +59,8 @@ def launch_small(probe, checkpoint, parameters=(), **arguments):
         "precision": "fp32",
         "device": "cpu",
         "score_threshold": 0,
-        "max_latency": 60,  # these two, because the machine may be busy
+        "max_latency": 60,  # these three, because the machine may be busy
+        "image_wait": 0.6,
         "max_pose_wait": 1.5,
         "tracking.birth_probability": BIRTH_PROBABILITY,
     } | dict(parameters)
