@@ -9,6 +9,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice, product
 from statistics import median_low
 from typing import Generic, TypeVar
 
@@ -17,6 +18,7 @@ from sparse4d_ros.sensors.rhythm import (
     LONGEST_TURN_NS,
     WINDOW,
     Cadence,
+    closest_turns_ns,
     opening_phases,
     turn_phases,
 )
@@ -56,6 +58,18 @@ class _Lane(Generic[T]):
     def is_live(self) -> bool:
         return self.missed < SILENT_AFTER
 
+    @property
+    def is_new(self) -> bool:
+        return self.phase_ns is None and 0 < len(self.cadence.stamps) <= PLACED_WITHIN
+
+    def fires_with(self, pace: "_Lane[T]", within_ns: float) -> bool:
+        """Whether its place in the turn explains its stamps, as it does for a triggered camera."""
+        shift_ns = (pace.phase_ns or 0) - (self.phase_ns or 0)
+        pairs = product(islice(reversed(self.cadence.stamps), 3), reversed(pace.cadence.stamps))
+        return self.is_new or any(
+            abs(ours + shift_ns - theirs) < within_ns for ours, theirs in pairs
+        )
+
     def time_of(self, shot: Shot[T]) -> int:
         return shot.stamp_ns - (self.phase_ns or 0)
 
@@ -93,10 +107,10 @@ class Grouper(Generic[T]):
     def take(self, now_s: float) -> list[dict[str, Shot[T]]]:
         """The groups that nothing more is expected for. Infinity takes all that is left."""
         groups = []
-        while now_s >= self._start_s + self._settle_s and self._has_images():
+        while any(lane.queue for lane in self._lanes.values()):
             if not self._learned:
                 self._learn()
-            time_ns = self._next_time()
+            time_ns = self._next_time() if now_s >= self._start_s + self._settle_s else None
             if time_ns is None:
                 break
             group = self._nearest(time_ns)
@@ -111,9 +125,6 @@ class Grouper(Generic[T]):
     def _has_begun(self) -> bool:
         return self._last_ns > -math.inf
 
-    def _has_images(self) -> bool:
-        return any(lane.queue for lane in self._lanes.values())
-
     def _learn(self) -> None:
         heard = {n: lane for n, lane in self._lanes.items() if lane.is_live and lane.cadence.stamps}
         if not heard:
@@ -126,31 +137,28 @@ class Grouper(Generic[T]):
         pace, cadences = self._pace.cadence, {name: lane.cadence for name, lane in heard.items()}
         similar = [cadence for cadence in cadences.values() if cadence.keeps_pace_with(pace, 0.2)]
         self._gap_ns = median_low(cadence.gap_ns for cadence in similar)
-        self._turn_ns = median_low(cadence.short_gap_ns for cadence in similar)
-        if len(pace.stamps) < WINDOW // 2 and len(similar) == len(heard):  # a short gap may follow
-            self._turn_ns = min(
-                self._turn_ns, max(self._gap_ns // 2, self._gap_ns - LONGEST_TURN_NS)
-            )
         same = {n: cadence for n, cadence in cadences.items() if cadence.keeps_pace_with(pace, 0.1)}
         self._learn_phases(same)
+        is_steady = all(lane.fires_with(self._pace, self._gap_ns / 8) for lane in heard.values())
+        self._turn_ns = closest_turns_ns(similar, self._gap_ns, is_steady and same == cadences)
         for name in heard.keys() - same.keys():
             heard[name].phase_ns = self._pace.phase_ns  # so its image nearest in time is taken
         self._learned = True
 
     def _learn_phases(self, cameras: dict[str, Cadence]) -> None:
         phases = turn_phases(cameras, self._gap_ns)
-        guesses = {} if self._has_begun else opening_phases(cameras)
+        is_opening = not self._has_begun and all(len(c.stamps) < WINDOW for c in cameras.values())
+        guesses = opening_phases(cameras) if is_opening else {}
         for name in cameras:
             lane, seen = self._lanes[name], phases.get(name, [])
             if len(seen) > 1:  # one alone may come from the second of two close turns
                 lane.phase_ns = median_low(seen)
-            elif not self._has_begun:
+            elif is_opening:
                 lane.phase_ns = guesses.get(name)
 
     def _is_unplaced(self, lane: _Lane[T]) -> bool:
         """A camera that has just joined could belong to either of two close turns."""
-        is_new = lane.phase_ns is None and 0 < len(lane.cadence.stamps) <= PLACED_WITHIN
-        return is_new and self._turn_ns < LONGEST_TURN_NS
+        return lane.is_new and self._turn_ns < LONGEST_TURN_NS
 
     def _placed_lanes(self) -> dict[str, _Lane[T]]:
         """The first group waits for an unplaced camera, and later ones go without it."""
@@ -168,15 +176,16 @@ class Grouper(Generic[T]):
         lanes = self._placed_lanes().values()
         times = (lane.time_of(shot) for lane in lanes for shot in lane.queue)
         first_ns = min((time for time in times if time >= self._last_ns + room_ns), default=None)
-        if pace.queue and (first_ns is None or pace.time_of(pace.queue[0]) < first_ns + room_ns):
-            return pace.time_of(pace.queue[0])
-        return first_ns
+        if not pace.queue or pace not in lanes:
+            return first_ns
+        pace_ns = pace.time_of(pace.queue[0])
+        return pace_ns if first_ns is None or pace_ns < first_ns + room_ns else first_ns
 
     def _nearest(self, time_ns: int) -> dict[str, Shot[T]]:
         group = {}
         for name, lane in self._placed_lanes().items():
             distances = {shot: abs(lane.time_of(shot) - time_ns) for shot in lane.queue}
-            near = [shot for shot in lane.queue if distances[shot] < SAME_TURN * self._turn_ns]
+            near = [shot for shot in lane.queue if distances[shot] <= SAME_TURN * self._turn_ns]
             if near:
                 group[name] = min(near, key=distances.__getitem__)
             elif lane.used and abs(lane.time_of(lane.used) - time_ns) < self._turn_ns / 2:
@@ -207,7 +216,7 @@ class Grouper(Generic[T]):
         return expected_s + max(0.8 * cadence.gap_ns / NS_PER_S, SHORTEST_WAIT_S)
 
     def _consume(self, group: dict[str, Shot[T]], time_ns: int) -> None:
-        self._last_ns = time_ns
+        self._last_ns, self._learned = time_ns, False
         for name, lane in self._lanes.items():
             lane.used = group.get(name)
             if lane.used and lane.phase_ns is None:
@@ -216,8 +225,6 @@ class Grouper(Generic[T]):
             while lane.queue and lane.time_of(lane.queue[0]) <= done_ns:
                 lane.queue.popleft()
             lane.missed = 0 if lane.used or lane.queue else lane.missed + 1
-            if lane.missed == SILENT_AFTER:
-                self._learned = False
 
 
 def group_exposures(stamps: dict[str, list[int]]) -> list[dict[str, int]]:

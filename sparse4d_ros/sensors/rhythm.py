@@ -35,6 +35,14 @@ class Cadence:
         return not known or any(abs(ours - theirs) <= within * theirs for ours, theirs in pairs)
 
 
+def closest_turns_ns(cameras: list[Cadence], gap_ns: int, is_triggered: bool) -> int:
+    """How soon one turn may follow another."""
+    short_ns = median_low(cadence.short_gap_ns for cadence in cameras)
+    if is_triggered and gap_ns > 2 * SHORTEST_SILENCE_NS:  # allow for a short gap not seen yet
+        return min(short_ns, max(gap_ns // 2, gap_ns - LONGEST_TURN_NS))
+    return short_ns if short_ns < 0.7 * gap_ns else gap_ns  # a little shorter is only jitter
+
+
 def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]]:
     """For cameras of one rate: how long after the start of recent turns each one fired.
 
@@ -47,7 +55,7 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
     turns = (events[-1][0] - events[0][0]) // gap_ns
     if not turns:
         return {}
-    threshold_ns = _unusual(silences, turns)
+    threshold_ns = max(_unusual(silences, turns), min(SHORTEST_SILENCE_NS, gap_ns / 2))
     phases = defaultdict(list)
     start_ns, waiting = 0, set[str]()
     for silence, (stamp, name) in zip(silences, events[1:], strict=True):
