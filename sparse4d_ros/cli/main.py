@@ -18,6 +18,13 @@ from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.progress import console
 
+EXTRAS = {
+    **dict.fromkeys(("nuscenes", "motmetrics", "pandas"), "eval"),
+    **dict.fromkeys(("matplotlib", "timm"), "train"),
+    **dict.fromkeys(("onnx", "onnxscript"), "export"),
+    "ray": "ray",
+}
+
 app = Typer(
     help="3D detection and tracking from surround cameras, with Sparse4D.",
     no_args_is_help=True,
@@ -43,4 +50,10 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         console.print(f"error: {error}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        extra = EXTRAS[error.name]
+        console.print(f'error: this needs {error.name}: in the checkout, pip install ".[{extra}]"')
         sys.exit(1)

@@ -7,28 +7,57 @@ import pytest
 import torch
 from parity.case import assert_parity, run_parity_case, share_within
 
+from sparse4d_ros.inference.bank import NO_MOTION
 from sparse4d_ros.inference.engine import build_engine
-from sparse4d_ros.inference.fast import numba_sampling
+from sparse4d_ros.inference.fast import cuda, numba_sampling
+from sparse4d_ros.inference.fast.folding import FoldedUnit
+from sparse4d_ros.inference.inputs import InputMaker
+from sparse4d_ros.inference.step import Step
+from sparse4d_ros.inference.variants import variant_step
 from sparse4d_ros.network import aggregation
 from sparse4d_ros.network.layers import AnchorEmbedding
 from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.network.spec import DecoderSpec
+from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.training.sampling import sample_seen
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_tuned_float32_path_gives_the_authors_boxes_and_ids(seeded_checkpoint, device):
+def test_the_tuned_cpu_path_gives_the_authors_boxes_and_ids(seeded_checkpoint):
     network = load_network(None, seeded_checkpoint)
-    assert_parity(build_engine(network, torch.device(device), "fp32").step)
+    assert_parity(build_engine(network, torch.device("cpu"), "fp32").step)
+
+
+@needs_cuda
+def test_the_cuda_graph_gives_the_authors_boxes_and_ids(seeded_checkpoint, monkeypatch):
+    monkeypatch.setenv("SPARSE4D_CUDA_GRAPHS", "1")
+    network = load_network(None, seeded_checkpoint)
+    assert_parity(build_engine(network, torch.device("cuda"), "fp32").step)
+
+
+@torch.inference_mode()
+def test_half_precision_as_cuda_uses_it_stays_close_to_float32(tiny_checkpoint, monkeypatch):
+    """On the CPU, which has neither cuDNN nor compiled Triton."""
+    monkeypatch.setattr(cuda, "CudnnUnit", FoldedUnit)
+    monkeypatch.setattr(cuda, "has_triton", lambda: False)
+    exact, plain, tuned = (load_network(None, tiny_checkpoint) for _ in range(3))
+    cuda.tune_for_cuda(tuned, torch.float16)
+    [labelled] = generate_scene(0, keyframes=[0])
+    inputs, _ = InputMaker(exact.spec.input, torch.device("cpu")).make(labelled.frame)
+    arguments, found = (*inputs, *NO_MOTION, torch.tensor(0)), []
+    for step in (Step(exact), variant_step(plain, torch.float16), Step(tuned)):
+        _, _, *memory = step(*arguments)
+        found.append(step(*arguments, *memory)[0][0, :, :3])
+    for centers in found[1:]:
+        assert 0 < torch.cdist(found[0].double(), centers.double()).amin(1).median() < 0.01
 
 
 @needs_cuda
 @pytest.mark.parametrize("triton", [True, False])
 def test_half_precision_stays_close_and_repeats_exactly(seeded_checkpoint, monkeypatch, triton):
-    monkeypatch.setattr("sparse4d_ros.inference.fast.cuda.has_triton", lambda: triton)
+    monkeypatch.setenv("SPARSE4D_CUDA_GRAPHS", "1")
+    monkeypatch.setattr(cuda, "has_triton", lambda: triton)
     step = build_engine(load_network(None, seeded_checkpoint), torch.device("cuda"), "fp16").step
     first, second = ([ours for ours, *_ in run_parity_case(step)] for _ in range(2))
     np.testing.assert_array_equal(first, second)
