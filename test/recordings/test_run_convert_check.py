@@ -182,7 +182,7 @@ def test_sigterm_ends_a_run_cleanly_with_readable_files_under_other_names(
     outputs = "--detections", tmp_path / "d.json", "--bag", tmp_path / "r.mcap"
     command = sys.executable, "-m", "sparse4d_ros", "run", path, "--checkpoint", tiny_checkpoint
     with subprocess.Popen([*command, *outputs], stderr=subprocess.PIPE, text=True) as process:
-        while not any(file.stat().st_size for file in tmp_path.glob(".*.json")):
+        while not any(file.read_text().count("\n") > 2 for file in tmp_path.glob(".*.json")):
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.02)
         os.kill(process.pid, signal.SIGTERM)
