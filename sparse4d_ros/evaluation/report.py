@@ -16,6 +16,7 @@ TRACKING_COLUMNS = {
     "AMOTA": "AMOTA",
     "AMOTP": "AMOTP",
     "IDS": "IDS",
+    "all_switches": "switches",
     "position_error": "position",
     "velocity_error": "velocity",
     "jitter": "jitter",

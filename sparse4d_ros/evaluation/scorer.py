@@ -74,7 +74,7 @@ class Scorer:
             return detection_scores(self._samples, band_m)
 
     def tracking_scores(self, output: Literal["network", "tracks"]) -> dict[str, Any]:
-        """AMOTA, AMOTP, IDS, position_error, velocity_error, jitter, and `classes`."""
+        """AMOTA, AMOTP, IDS, all_switches, position_error, velocity_error, jitter, `classes`."""
         return steadiness_scores(self._samples, output) | tracking_scores(self._samples, output)
 
     def scores(self) -> dict[str, Any]:

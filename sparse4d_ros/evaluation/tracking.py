@@ -41,11 +41,11 @@ def tracking_scores(samples: Sequence[Sample], output: str) -> dict[str, Any]:
         for name in _tracked_names(truths)
     }
     if not classes:
-        return {"AMOTA": np.nan, "AMOTP": np.nan, "IDS": 0, "classes": {}}
+        return {"AMOTA": np.nan, "AMOTP": np.nan, "IDS": 0, "all_switches": 0, "classes": {}}
     return {
         "AMOTA": float(np.mean([scores["AMOTA"] for scores in classes.values()])),
         "AMOTP": float(np.mean([scores["AMOTP"] for scores in classes.values()])),
-        "IDS": sum(scores["IDS"] for scores in classes.values()),
+        **{key: sum(one[key] for one in classes.values()) for key in ("IDS", "all_switches")},
         "classes": classes,
     }
 
@@ -124,6 +124,7 @@ class _ClassEvaluation(TrackingEvaluation):
             "AMOTA": float(np.nan_to_num(motars, nan=self._worst["amota"]).mean()),
             "AMOTP": float(np.nan_to_num(motps, nan=self._worst["amotp"]).mean()),
             "IDS": int(switches[np.nanargmax(motas)]) if np.isfinite(motas).any() else 0,
+            "all_switches": self.accumulate_threshold()[0]["SWITCH"],
         }
 
 

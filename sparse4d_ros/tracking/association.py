@@ -16,10 +16,11 @@ Rows: TypeAlias = NDArray[np.int64]
 
 NEAREST_BOXES = 6  # weighed for each track
 REACH_M = 15.0
+FREEDOM = 6  # degrees, of the Student distribution
 
 # Log odds that a box continues a track, on top of the density of its position.
 ANY_BOX = 6.5
-SAME_NETWORK_ID = 6.0
+SAME_NETWORK_ID = 8.0
 OTHER_CLASS = -2.5
 OTHER_VELOCITY, OTHER_VELOCITY_M_S = -2.0, 4.0
 TENTATIVE = -1.0
@@ -67,34 +68,38 @@ def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]
 
 
 def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float) -> Rows:
-    """Pairs of `shown` rows that have been on one object for long enough, the older first."""
+    """Pairs of `shown` rows that have been on one object for long enough, the senior first.
+
+    The senior has had the stronger boxes lately. By age, a faint ghost could rob a good track.
+    """
     shapes = tracks["shape"][shown]
     pairs, spans = _overlaps(tracks["position"][shown], shapes[:, SIZE], shapes[:, YAW])
     pairs = shown[pairs]
-    olders, youngers = pairs.T
+    evidence = tracks["class_votes"][pairs].sum(axis=2) + tracks["confirmed"][pairs]
+    pairs = np.where(evidence[:, 1:] > evidence[:, :1], pairs[:, ::-1], pairs)
+    seniors, juniors = pairs.T
     # Noise alone can put two pedestrians in one place. A duplicate would be much the weaker.
     scores = tracks["score"][pairs]
     neighbours = (
-        (tracks["shape"][olders, SIZE][:, 1] < 2 * position_error_m)
+        (tracks["shape"][seniors, SIZE][:, 1] < 2 * position_error_m)
         & (scores.min(axis=1) > NEIGHBOUR_SCORE_SHARE * scores.max(axis=1))
-        & (tracks["age_s"][youngers] >= tracks["unseen_s"][olders])
+        & (tracks["age_s"][juniors] >= tracks["unseen_s"][seniors])
     )
-    overlap_s = (tracks["overlap_s"][youngers] + dt_s) * (~neighbours | (spans < SAME_SPOT))
+    overlap_s = (tracks["overlap_s"][juniors] + dt_s) * (~neighbours | (spans < SAME_SPOT))
     tracks["overlap_s"] = 0.0
-    tracks["overlap_s"][youngers] = overlap_s
-    waits_s = np.where(neighbours, 2, tracks["confirmed"][youngers]) * MERGE_AFTER_S
+    tracks["overlap_s"][juniors] = overlap_s
+    waits_s = np.where(neighbours, 2, tracks["confirmed"][juniors]) * MERGE_AFTER_S
     return np.asarray(pairs[overlap_s >= waits_s])
 
 
 def _log_densities(offsets: Floats, covariances: Floats) -> Floats:
     """Of a 2D Student distribution: a box is far off more often than a Gaussian allows."""
-    freedom = 6
     (xx, xy), (_, yy) = covariances.transpose(1, 2, 0)
     x, y = offsets.T
     determinants = xx * yy - xy**2
     squared = (yy * x**2 - 2 * xy * x * y + xx * y**2) / determinants
     peak = -np.log(2 * np.pi) - 0.5 * np.log(determinants)
-    return np.asarray(peak - (freedom / 2 + 1) * np.log1p(squared / freedom))
+    return np.asarray(peak - (FREEDOM / 2 + 1) * np.log1p(squared / FREEDOM))
 
 
 def _overlaps(positions: Floats, sizes: Floats, yaws: Floats) -> tuple[Rows, Floats]:

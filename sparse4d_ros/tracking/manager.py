@@ -94,19 +94,19 @@ class TrackManager:
         return ids
 
     def _merge_tracks(self, ids: Rows, dt_s: float) -> None:
-        """Of two tracks on one object, the older ID stays, with the fresher estimate."""
+        """Of two tracks on one object, the senior's ID stays, with the fresher estimate."""
         tracks = self._tracks
         kept = np.ones(len(tracks), bool)
         pairs = duplicates(tracks, self._shown(), dt_s, self.settings.position_error_m)
-        for older, younger in pairs:
-            if not (kept[older] and kept[younger]):
+        for senior, junior in pairs:
+            if not (kept[senior] and kept[junior]):
                 continue
-            kept[younger] = False
-            if tracks["unseen_s"][older] > 0 and tracks["unseen_s"][younger] == 0:
-                ids[ids == tracks["id"][younger]] = tracks["id"][older]
-                for column in ("id", "age_s", "confirmed", "overlap_s"):
-                    tracks[column][younger] = tracks[column][older]
-                tracks[older] = tracks[younger]
+            kept[junior] = False
+            if tracks["unseen_s"][senior] > 0 and tracks["unseen_s"][junior] == 0:
+                ids[ids == tracks["id"][junior]] = tracks["id"][senior]
+                for column in ("id", "age_s", "confirmed", "overlap_s", "class_votes"):
+                    tracks[column][junior] = tracks[column][senior]
+                tracks[senior] = tracks[junior]
         if not kept.all():
             self._tracks = tracks[kept]
 

@@ -85,16 +85,17 @@ def test_scores_are_those_the_devkit_gives_our_result_files(nuscenes, tmp_path):
     theirs, _ = TrackingEval(
         config, f"{out}/t.json", "mini_val", out, "v1.0-mini", str(root), verbose=False
     ).evaluate()
-    ours = scorer.tracking_scores("tracks")["classes"]
+    ours, keys = scorer.tracking_scores("tracks")["classes"], ("AMOTA", "AMOTP", "IDS")
     for name in config.class_names:
-        expected = {key: theirs.label_metrics[key.lower()][name] for key in ours[name]}
-        assert ours[name] == pytest.approx(expected, abs=1e-5)
+        expected = {key: theirs.label_metrics[key.lower()][name] for key in keys}
+        assert {key: ours[name][key] for key in keys} == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_change_of_id_counts_once():
     truths = [[box(1, 10, 0)]] * 10
     scores = scorer_of(truths, [[box(5, 10, 0)]] * 5 + [[box(6, 10, 0)]] * 5).scores()
     assert (scores["IDS"], scores["mAP"]) == (1, pytest.approx(1))
+    assert scores["tracking"]["network"]["all_switches"] == 1
 
 
 @pytest.mark.parametrize("every", [1, 5])

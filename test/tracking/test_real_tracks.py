@@ -11,6 +11,7 @@ def test_the_manager_halves_switches_and_jitter_and_knows_its_error(nuscenes, st
     assert network["position_error"] == pytest.approx(0.55, abs=0.04)
     assert network["velocity_error"] == pytest.approx(0.22, abs=0.02)
     assert managed["IDS"] <= network["IDS"] / 2
+    assert managed["all_switches"] <= network["all_switches"] / 2
     assert managed["jitter"] <= network["jitter"] / 2
     assert managed["AMOTA"] >= network["AMOTA"]
     assert inside == pytest.approx([0.94, 0.94], abs=0.04)

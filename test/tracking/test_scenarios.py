@@ -152,6 +152,14 @@ def test_two_tracks_that_meet_on_one_car_merge_into_the_older():
     assert len(set(steps[-1][1].ids)) == 2
 
 
+def test_a_faint_older_track_does_not_rob_a_good_one():
+    def haunted(t):
+        ghost = box(1, 20 + max(5 - 2 * t, 0.3), 0, vx=-2 * (t < 2.35), probability=0.2)
+        return [ghost] + [box(2, 20, 0)] * int(t > 0.2)
+
+    assert follow(haunted, 4)[-1][2].ids.tolist() == [1]
+
+
 def test_a_second_box_on_a_tracked_car_starts_no_track():
     steps = follow(lambda t: [box(1, 20, 0), box(2, 20.8, 0.1, name="truck", probability=0.3)], 2)
     assert all_ids(steps) == {0}
