@@ -33,10 +33,17 @@ class ResultFile:
     def __init__(self, text: TextIO) -> None:
         self._text = text
         self._separator = "\n"
+        self._lap, self._last_ns = 1, -1
 
     def add(self, frame: Frame, records: list[Record]) -> None:
+        key = key_of(frame)
+        self._lap += frame.stamp_ns <= self._last_ns
+        self._last_ns = frame.stamp_ns
+        if self._lap > 1 and not frame.token:  # a reader would keep only one of two equal keys
+            key = f"{key}-lap{self._lap}"
+            records = [record | {"sample_token": key} for record in records]
         boxes = json.dumps(records, separators=(",", ":"))
-        self._text.write(f"{self._separator}{json.dumps(key_of(frame))}:{boxes}")
+        self._text.write(f"{self._separator}{json.dumps(key)}:{boxes}")
         self._separator = ",\n"
 
 

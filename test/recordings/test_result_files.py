@@ -43,3 +43,12 @@ def test_a_file_lists_empty_frames_too_and_appears_only_when_whole(tmp_path):
         raise KeyboardInterrupt
     assert json.loads(path.read_text())["results"] == {"a": [], "1000000000": []}
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_stamps_that_loop_lose_no_frame(tmp_path):
+    with result_file(tmp_path / "boxes.json") as file:
+        for frame in map(frame_at, [1, 2, 1, 2]):
+            file.add(frame, detection_records(detections_of([box(7, 10, 20)], frame), frame))
+    results = json.loads((tmp_path / "boxes.json").read_text())["results"]
+    assert list(results) == ["1000000000", "2000000000", "1000000000-lap2", "2000000000-lap2"]
+    assert [boxes[0]["sample_token"] for boxes in results.values()] == list(results)
