@@ -44,18 +44,14 @@ class PerceptionNode:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._parameters = Parameters(node, NodeParameters)
-        self._outputs = Outputs(
-            node
-        )  # early, so that subscribers have found it by the first result
-        self._diagnostics = Diagnostics(node)
+        # Before the model loads, so that subscribers have found them by the first result.
+        self._outputs, self._diagnostics = Outputs(node), Diagnostics(node)
         values = self._parameters.values
-        rig = (
-            None
-            if values.rig_from_player
-            else usable_rig(values, load_rig(values.rig or "nuscenes"))
-        )
+        if not values.rig_from_player:  # first, since a mistake in it is quick to find
+            rig = usable_rig(values, load_rig(values.rig or "nuscenes"))
         self._perception = load_perception(values)
-        rig = rig or usable_rig(values, wait_for_rig(node))
+        if values.rig_from_player:
+            rig = usable_rig(values, wait_for_rig(node))
         self._perception.warm_up(len(rig.cameras))
 
         self._resets_asked = self._resets_done = 0

@@ -27,6 +27,7 @@ from sparse4d_ros.sensors.rig import load_rig
 DISCOVERY_S = 4.5  # Fast DDS can take 3 s to find a node, be it RViz or a live vehicle
 LISTEN_S = 0.7  # for an ego pose at 2 Hz
 LONGEST_PAUSE_S = 1.0
+LAP_PAUSE_S = 0.3  # sooner, a one-frame lap would look like one message delivered twice
 CATCH_UP_S = 0.1  # so that one slow frame does not lower the rate
 GIVE_UP_S = 2.0  # a node that is idle for this long is not going to answer
 LAST_OUTPUTS_S = 0.2
@@ -68,7 +69,7 @@ class Player:
         rig = rig_of(first)
         if not values.allow_live:
             self._guard = LiveGuard(self._node, [rig, load_rig(values.rig or "nuscenes")])
-        self._wait(lambda: False, until_s=max(discovered_s, time.monotonic() + LISTEN_S))
+        self._idle_until(max(discovered_s, time.monotonic() + LISTEN_S))
         if self._guard:
             self._guard.finish_listening()
         publisher = FramePublisher(self._node, rig)
@@ -79,6 +80,7 @@ class Player:
         gc.freeze()  # a long collection between two images would look like a dead camera
         self._play(chain([first], frames), publisher)
         while values.loop:
+            self._idle_until(time.monotonic() + LAP_PAUSE_S)
             self._play(lap if isinstance(lap, list) else self._open(), publisher)
         self._node_idle_s = 0.0
         self._wait(lambda: (self._node_idle_s or 0.0) > LAST_OUTPUTS_S)
@@ -97,7 +99,7 @@ class Player:
             if previous and frame.sequence == previous.sequence:
                 gap_s = min((frame.stamp_ns - previous.stamp_ns) / NS_PER_S, LONGEST_PAUSE_S)
                 due_s = max(due_s + gap_s, time.monotonic() - CATCH_UP_S)
-                self._wait(lambda: False, until_s=due_s)
+                self._idle_until(due_s)
             elif previous:
                 self._wait(self._reset.call_async(Trigger.Request()).done)
             if self._guard:
@@ -124,6 +126,9 @@ class Player:
         while not is_done() and (left_s := until_s - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=min(left_s, 0.1))
 
+    def _idle_until(self, until_s: float) -> None:
+        self._wait(lambda: False, until_s)
+
     def _node_is_ready(self) -> bool:
         return self._node_idle_s is not None and self._reset.service_is_ready()
 
@@ -134,9 +139,8 @@ class Player:
     def _on_diagnostics(self, array: DiagnosticArray) -> None:
         for status in array.status:
             if status.name == self._status_name:
-                self._node_idle_s = next(
-                    float(v.value) for v in status.values if v.key == "idle (s)"
-                )
+                figures = {entry.key: entry.value for entry in status.values}
+                self._node_idle_s = float(figures["idle (s)"])
 
 
 def main(node: Node) -> None:

@@ -58,6 +58,8 @@ class Probe:
 
     def launch(self, arguments: Mapping[str, Any]) -> None:
         words = [f"{name}:={value}" for name, value in arguments.items() if value is not None]
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # or launch would ignore ours
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*LAUNCH, *words],

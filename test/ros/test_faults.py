@@ -32,9 +32,7 @@ OK, WARMING_UP, DEGRADED = TrackArray.OK, TrackArray.WARMING_UP, TrackArray.DEGR
 def vehicle(small_checkpoint, scene):
     with Probe() as probe:
         vehicle = Vehicle(probe, scene)
-        launch_small(
-            probe, small_checkpoint, {"min_cameras": 2, "image_wait": 0}, use_sim_time=True
-        )
+        launch_small(probe, small_checkpoint, {"min_cameras": 2}, use_sim_time=True)
         vehicle.wait_until_heard()
         yield vehicle
         assert "Traceback" not in probe.log
@@ -104,6 +102,7 @@ def test_below_min_cameras_nothing_is_published_and_the_reason_is_given(vehicle)
 def test_one_lost_or_stray_image_spoils_only_its_own_turn(vehicle, offline, stray_s):
     frames = vehicle.fresh_frames(12)
     outputs = vehicle.drive(frames[:6])
+    lost = stray_s or int(vehicle.figures(f"camera {BAD}")["lost on the way"])
     if stray_s:
         stray = next(i for i in shifted(frames[6], stray_s).images if i.name == BAD)
         vehicle.publisher.publish_image(stray)
@@ -112,7 +111,7 @@ def test_one_lost_or_stray_image_spoils_only_its_own_turn(vehicle, offline, stra
     assert statuses(outputs) == [WARMING_UP] + [OK] * 5 + [DEGRADED] + [OK] * 5
     assert_same_boxes(outputs, offline(frames))
     if not stray_s:
-        vehicle.probe.wait(lambda: "lost on the way" in vehicle.message(f"camera {BAD}"), 10)
+        assert int(vehicle.figures(f"camera {BAD}")["lost on the way"]) == lost + 1
 
 
 def test_poses_that_come_after_their_images_lose_nothing(vehicle, offline):

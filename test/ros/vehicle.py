@@ -60,7 +60,7 @@ def launch_small(probe, checkpoint, parameters=(), **arguments):
         "device": "cpu",
         "score_threshold": 0,
         "max_latency": 60,  # these three, because the machine may be busy
-        "image_wait": 0.6,
+        "image_wait": 0.4,
         "max_pose_wait": 1.5,
         "tracking.birth_probability": BIRTH_PROBABILITY,
     } | dict(parameters)
