@@ -17,10 +17,10 @@ from ros.vehicle import (
 )
 from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
-from sparse4d_ros.msg import TrackArray
 
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.probe import Probe
 

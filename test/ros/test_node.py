@@ -12,12 +12,12 @@ from rcl_interfaces.srv import DescribeParameters
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images, xyz
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
-from sparse4d_ros.msg import Track, TrackArray
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.results import TrackState
+from sparse4d_ros.msg import Track, TrackArray
 from sparse4d_ros.recordings import message_maker
 from sparse4d_ros.ros.probe import Probe
 

@@ -10,11 +10,11 @@ from end_to_end import assert_matches_authors
 from nav_msgs.msg import Odometry
 from ros.vehicle import Output, assert_same_boxes, launch_small, xyz
 from sensor_msgs.msg import CompressedImage
-from sparse4d_ros.msg import TrackArray
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros import open_recording
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.recordings.clean_form import ego_links
 from sparse4d_ros.recordings.dataroot_writer import write_dataroot
 from sparse4d_ros.ros.messages import make

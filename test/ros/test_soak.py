@@ -8,10 +8,10 @@ from itertools import cycle
 import numpy as np
 import psutil
 from ros.vehicle import Vehicle, launch_small, shifted, with_images, without
-from sparse4d_ros.msg import TrackArray
 from std_srvs.srv import Trigger
 
 from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.sensors.messages import stamp_of
 
 FRAMES = int(os.environ.get("SPARSE4D_SOAK_FRAMES", 250))

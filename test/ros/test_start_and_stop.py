@@ -11,8 +11,8 @@ import psutil
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from ros.vehicle import SMALL_MODEL, Vehicle, launch_small
-from sparse4d_ros.msg import TrackArray
 
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.network.tensor_files import read_tensors, write_tensors
 from sparse4d_ros.sensors.messages import stamp_of
 

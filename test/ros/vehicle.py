@@ -10,10 +10,10 @@ import numpy as np
 from parity.weights import save_random
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
-from sparse4d_ros.msg import TrackArray
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.frame_publisher import FramePublisher
 from sparse4d_ros.sensors.messages import stamp_of
 from sparse4d_ros.sensors.rig import load_rig
