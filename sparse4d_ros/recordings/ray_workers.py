@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+import torch
+
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.recordings.fleet import Job, Outcome, Plan, Worker
 
@@ -102,6 +104,9 @@ def _started_here() -> Iterator[Any]:
         for_ray = {
             "HOME": home,
             "PYTHONUSERBASE": site.getuserbase(),
+            # Rounding depends on the thread count, so each worker gets that of a run alone.
+            "OMP_NUM_THREADS": str(torch.get_num_threads()),
+            "OMP_WAIT_POLICY": "passive",
             "RAY_AUTH_MODE": "token",  # or any user of this machine could run code in it
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
