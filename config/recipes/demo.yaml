@@ -1,8 +1,8 @@
 # How the demo model departs from the authors' recipe, to learn in minutes from fresh scenes.
 schedule:
-  steps: 14000
-  batch: 16
-  clip_frames: 10
+  steps: 17000
+  batch: 4
+  clip_frames: 8
   skip_share: 0.15
   learning_rate: 2e-3
   backbone_rate_factor: 1
@@ -12,7 +12,7 @@ schedule:
   decay: linear
 augmentation: {zoom: [1, 1], flip: false, roll_deg: 0, yaw_deg: 0, colour_jitter: false, grid_mask_share: 0}
 losses: {yaw_weight: 3, velocity_weight: 2, climb_weight: 0.5, moving_factor: 3, min_probability: 0, loyalty: 3}
-denoising: {groups: 2, carried_groups: 1, boxes: 16, position_m: [2, 2, 0.3], blank_share: 0.7}
+denoising: {groups: 2, carried_groups: 1, boxes: 12, position_m: [2, 2, 0.3], blank_share: 0.7}
 dropout: 0
 keypoint_dropout: 0
 half_weights: true

@@ -70,7 +70,8 @@ def time_perception(frames: Sequence[Frame], seconds: float, settings: dict[str,
     stream = back_and_forth(frames)
     for frame in islice(stream, UNTIMED_FRAMES):
         perception.step(frame)
-    totals, stages, deadline = [], [], perf_counter() + seconds
+    totals: list[float] = []
+    stages, deadline = [], perf_counter() + seconds
     while not totals or perf_counter() < deadline:
         frame, started = next(stream), perf_counter()
         stages.append(perception.step(frame).stage_ms)

@@ -37,12 +37,8 @@ def calibrated_engine(network: Sparse4D, maker: InputMaker, frames: Iterable[Fra
         build_engine(deepcopy(network), cpu, "fp32"),
         build_engine(network, cpu, "int8", images),
     )
-    exact, rough = (
-        to_detections(
-            *engine.step(*samples[-1], *NO_MOTION, torch.tensor(0))[:2], network.spec.classes
-        )
-        for engine in engines
-    )
+    steps = (engine.step(*samples[-1], *NO_MOTION, torch.tensor(0)) for engine in engines)
+    exact, rough = (to_detections(boxes, ids, network.spec.classes) for boxes, ids, *_ in steps)
     log.info("int8 was calibrated on %d images. %s", len(images), _agreement(exact, rough))
     return engines[1]
 

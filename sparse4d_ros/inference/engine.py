@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.inference.hardware import has_bfloat16, uses_cuda_graphs
+from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.inference.step import Step
 from sparse4d_ros.inference.variants import is_variant, variant_step
 from sparse4d_ros.network.model import Sparse4D
@@ -26,7 +26,7 @@ def build_engine(
 ) -> Engine:
     """This uses up `network`. int8 needs `calibration` images, (count, H, W, 3)."""
     network.requires_grad_(False).to(device)
-    if uses_cuda_graphs(device) and not is_variant(network.spec):
+    if device.type == "cuda" and not is_variant(network.spec):
         from sparse4d_ros.inference.fast.cuda import Replayed, tune_for_cuda
 
         tune_for_cuda(network, DTYPES[precision])

@@ -1,6 +1,5 @@
 """What `device` and `precision` mean on this machine."""
 
-import os
 import re
 
 import torch
@@ -22,11 +21,6 @@ def choose_device(name: str) -> torch.device:
     if index >= count:
         raise InputError(f"device '{name}' is not available: torch sees {count} CUDA devices")
     return torch.device("cuda", index)
-
-
-def uses_cuda_graphs(device: torch.device) -> bool:
-    """The tuned CUDA path has never run on a GPU, so it has to be asked for."""
-    return device.type == "cuda" and os.environ.get("SPARSE4D_CUDA_GRAPHS") == "1"
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -11,7 +11,6 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Rgb
 from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import Floats
-from sparse4d_ros.inference.hardware import uses_cuda_graphs
 from sparse4d_ros.inference.views import View, fit_view
 from sparse4d_ros.network.spec import InputSpec
 from sparse4d_ros.sensors.images import decode
@@ -29,7 +28,6 @@ class InputMaker:
     def __init__(self, spec: InputSpec, device: torch.device) -> None:
         self._spec = spec
         self._device = device
-        self._scaler = device if uses_cuda_graphs(device) else torch.device("cpu")
         self._pool = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="images")
         self._last_projections: dict[str, Floats] = {}
 
@@ -63,7 +61,7 @@ class InputMaker:
     def _scale(self, image: CameraImage) -> tuple[View, Tensor]:
         rgb = decode_checked(image)
         view = fit_view(image.intrinsics, image.base_from_camera, self._spec)
-        return view, view.scale(rgb, self._scaler)
+        return view, view.scale(rgb, self._device)
 
 
 def decode_checked(image: CameraImage) -> Rgb:

@@ -12,7 +12,7 @@ from sparse4d_ros.geometry.results import Detections
 
 MIN_PROBABILITY = 0.05
 # What counts for and against two boxes being one object, in metres of distance.
-REACH_M, SAME_ID_M, OTHER_CLASS_M, PER_PROBABILITY_M = 2.0, 0.5, 1.0, 1.5
+REACH_M, SAME_ID_M, OTHER_CLASS_M, PER_PROBABILITY_M = 2.0, 1.0, 1.0, 3.0
 
 
 def link(

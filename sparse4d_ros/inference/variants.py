@@ -1,4 +1,4 @@
-"""The Step in plain torch, on any device: for v1, v2, timm backbones, future frames and CUDA."""
+"""The Step of v1, v2, timm backbones and future frames. On CUDA it is plain torch, not a graph."""
 
 from collections.abc import Sequence
 

@@ -59,7 +59,7 @@ class View:
 
         It is Pillow's antialiased bicubic, which the released weights were trained with.
         """
-        rgb = np.require(rgb[self.unused_rows :], requirements="CW")
+        rgb = np.require(rgb[self.unused_rows :], requirements=("C", "W"))
         size = len(rgb) * self.scaled[1] // self.source.height, self.scaled[0]
         image = torch.from_numpy(rgb) if device.type == "cpu" else _upload(rgb, device).float()
         image = F.interpolate(image[None].permute(0, 3, 1, 2), size, mode="bicubic", antialias=True)
@@ -80,7 +80,7 @@ class View:
 def fit_view(source: Intrinsics, base_from_camera: Pose, spec: InputSpec, zoom: float = 1) -> View:
     """The authors' bottom-centre crop, unless that is far from what the model was trained on."""
     scale = max(spec.height / source.height, spec.width / source.width)
-    scale = zoom * float(np.clip(scale, *(focal / source.fy for focal in spec.focal_px)))
+    scale = zoom * float(np.clip(scale * source.fy, spec.focal_px[0], spec.focal_px[1])) / source.fy
     width, height = max(round(source.width * scale), 1), max(round(source.height * scale), 1)
 
     _, up_y, up_z = base_from_camera[2, :3]

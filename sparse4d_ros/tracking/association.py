@@ -28,9 +28,9 @@ PER_UNSEEN_S = -0.5
 PER_LOG_PROBABILITY = 1.5
 
 # Distances between centres, as shares of the boxes' length and width.
-OVERLAP = 0.45  # too close for two objects
+OVERLAP = 0.6  # too close for two objects
 SAME_SPOT = 0.15  # too close even for noise
-MERGE_AFTER_S = 0.4
+MERGE_AFTER_S = 0.2
 NEIGHBOUR_SCORE_SHARE = 0.6
 
 

@@ -22,6 +22,7 @@ SHAPE_DRIFT_PER_M = np.array([0.02, 0.0, 0.0, 0.0, 0.03])  # slopes and bends
 VOTE_MEMORY_S = 2.0
 VOTE_LEAD = 1.2  # a class must lead by this factor to take over
 SCORE_MEMORY_S = 0.3
+FIRST_SCORE = 0.5  # as a share of the first box's
 CLEARLY_MOVING_M_S = 2.0
 CREEP_M_S = 0.06  # too slow to tell from standing
 CLIMB_M_S = 0.3  # vertical speed is not estimated
@@ -33,6 +34,7 @@ def empty_table(rows: int, class_count: int) -> Table:
         ("network_id", "i8"),  # of the last box
         ("age_s", "f8"),
         ("unseen_s", "f8"),
+        ("step_s", "f8"),  # since the frame before
         ("overlap_s", "f8"),  # how long it has been inside an older track
         ("confirmed", "i8"),
         ("score", "f8"),
@@ -53,7 +55,7 @@ def empty_table(rows: int, class_count: int) -> Table:
 def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
     """New tracks, which know next to nothing until they are corrected by those boxes."""
     tracks = empty_table(len(boxes), len(boxes.classes))
-    tracks["id"], tracks["label"], tracks["score"] = ids, boxes.labels, boxes.scores
+    tracks["id"], tracks["label"], tracks["score"] = ids, boxes.labels, FIRST_SCORE * boxes.scores
     tracks["shape"], tracks["shape_variances"] = _shapes(boxes), 1e6
     _set_motion(tracks, Motion.unknown(boxes.centers[:, :2]))
     return tracks
@@ -64,6 +66,7 @@ def predict(tracks: Table, dt_s: float) -> None:
     _set_motion(tracks, motion_of(tracks).predicted(dt_s))
     tracks["age_s"] += dt_s
     tracks["unseen_s"] += abs(dt_s)
+    tracks["step_s"] = abs(dt_s)
     drift = SHAPE_DRIFT_PER_S + SHAPE_DRIFT_PER_M * _speeds(tracks)[:, None]
     tracks["shape_variances"] += drift * abs(dt_s)
 
@@ -76,8 +79,9 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
     agrees = _correct_shape(tracks, _shapes(boxes), SHAPE_ERROR**2)
     _vote_on_heading(tracks, boxes, agrees)
     _vote_on_class(tracks, boxes)
-    kept = np.exp(-tracks["unseen_s"] / SCORE_MEMORY_S)
-    tracks["score"] = kept * tracks["score"] + (1 - kept) * boxes.scores
+    # A missed frame counts as a score of zero, so a box that flickers stays weak.
+    kept, recent = (np.exp(-tracks[name] / SCORE_MEMORY_S) for name in ("unseen_s", "step_s"))
+    tracks["score"] = kept * tracks["score"] + (1 - recent) * boxes.scores
     tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
     tracks["confirmed"] |= tracks["age_s"] >= settings.confirm_s
 

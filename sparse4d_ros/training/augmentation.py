@@ -59,7 +59,7 @@ def _jitter_colours(rgb: Rgb, rng: Generator) -> Rgb:
     lit = ((rgb + np.float32(32 * brightness)) * np.float32(1 + contrast / 2)).clip(0, 255)
     hsv = cv2.cvtColor(lit.astype(np.float32), cv2.COLOR_RGB2HSV)
     hsv[..., 0] = (hsv[..., 0] + 18 * hue) % 360
-    hsv[..., 1] *= 1 + saturation / 2
+    hsv[..., 1] = hsv[..., 1] * (1 + saturation / 2)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB).round().clip(0, 255).astype(np.uint8)
 
 

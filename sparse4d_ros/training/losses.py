@@ -37,7 +37,7 @@ def instance_losses(
     labels = torch.where(positive, targets.labels[index], -1)
     is_class = labels[..., None] == torch.arange(len(classes), device=labels.device)
     truth, weights = _box_targets(anchors, targets.anchors[index], is_class, classes, settings)
-    per_positive = 1 / _mean_over_processes(positive.sum((1, 2), keepdim=True).float()).clamp(min=1)
+    per_positive = 1 / mean_over_processes(positive.sum((1, 2), keepdim=True).float()).clamp(min=1)
 
     def total(losses: Tensor, counted: Tensor) -> Tensor:
         return (losses * counted * per_positive).sum()
@@ -88,8 +88,8 @@ def _same_way(anchors: Tensor, truth: Tensor) -> Tensor:
     return (anchors[..., YAW] * truth[..., YAW]).sum(-1) > 0
 
 
-def _mean_over_processes(counts: Tensor) -> Tensor:
+def mean_over_processes(values: Tensor) -> Tensor:
     if distributed.is_initialized():
-        distributed.all_reduce(counts)
-        return counts / distributed.get_world_size()
-    return counts
+        distributed.all_reduce(values)
+        return values / distributed.get_world_size()
+    return values

@@ -19,6 +19,7 @@ from sparse4d_ros.training.sources import Source
 from sparse4d_ros.training.targets import make_targets
 
 CLASS_BIAS = -4.6  # a probability of 0.01
+CLASS_OUTPUT = 6  # the index of the classifier's last Linear
 CENTRES_PER_ANCHOR = 10
 MOST_FRAMES_SEARCHED = 2000
 
@@ -53,7 +54,7 @@ def fresh_network(spec: ModelSpec, dropout: float, exchange_sin_cos: bool = Fals
         assert isinstance(layer, DecoderLayer)
         nn.init.zeros_(layer.aggregation.weights.weight)
         nn.init.zeros_(layer.aggregation.weights.bias)
-        nn.init.constant_(layer.classifier[-1].bias, CLASS_BIAS)
+        nn.init.constant_(layer.classifier.get_parameter(f"{CLASS_OUTPUT}.bias"), CLASS_BIAS)
     return network
 
 
@@ -105,12 +106,11 @@ def fine_tuned_network(spec: ModelSpec, trained: Sparse4D, dropout: float) -> Sp
     network.spec = replace(network.spec, terms=trained.spec.terms)
     old_classes, old = trained.spec.classes, trained.state_dict()
     shared = [name for name in spec.classes if name in old_classes]
-    class_outputs = f".classifier.{len(network.decoder.layers[0].classifier) - 1}."
     afresh = []
     for name, tensor in network.state_dict().items():
         if name not in old or tensor.shape[1:] != old[name].shape[1:]:
             afresh.append(name)
-        elif class_outputs in name:
+        elif f".classifier.{CLASS_OUTPUT}." in name:
             for kept in shared:
                 tensor[spec.classes.index(kept)] = old[name][old_classes.index(kept)]
         elif tensor.shape == old[name].shape:

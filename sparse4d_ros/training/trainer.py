@@ -19,6 +19,7 @@ from sparse4d_ros.network.tensor_files import write_tensors
 from sparse4d_ros.progress import progress_bar
 from sparse4d_ros.training.batches import Batch, Clips, batches
 from sparse4d_ros.training.curves import write_curves
+from sparse4d_ros.training.losses import mean_over_processes
 from sparse4d_ros.training.objective import Objective
 from sparse4d_ros.training.optimizers import make_optimizers, rate_factor
 from sparse4d_ros.training.recipe import Recipe
@@ -98,7 +99,7 @@ class Trainer:
         return losses
 
     def _record(self, names: list[str], recent: list[Tensor]) -> float:
-        means = torch.stack(recent).mean(0)
+        means = mean_over_processes(torch.stack(recent).mean(0))
         recent.clear()
         if not means.isfinite().all():
             raise InputError(f"the loss is not finite at step {self.step}: lower the learning rate")

@@ -30,8 +30,7 @@ def test_the_tuned_cpu_path_gives_the_authors_boxes_and_ids(seeded_checkpoint):
 
 
 @needs_cuda
-def test_the_cuda_graph_gives_the_authors_boxes_and_ids(seeded_checkpoint, monkeypatch):
-    monkeypatch.setenv("SPARSE4D_CUDA_GRAPHS", "1")
+def test_the_cuda_graph_gives_the_authors_boxes_and_ids(seeded_checkpoint):
     network = load_network(None, seeded_checkpoint)
     assert_parity(build_engine(network, torch.device("cuda"), "fp32").step)
 
@@ -56,7 +55,6 @@ def test_half_precision_as_cuda_uses_it_stays_close_to_float32(tiny_checkpoint, 
 @needs_cuda
 @pytest.mark.parametrize("triton", [True, False])
 def test_half_precision_stays_close_and_repeats_exactly(seeded_checkpoint, monkeypatch, triton):
-    monkeypatch.setenv("SPARSE4D_CUDA_GRAPHS", "1")
     monkeypatch.setattr(cuda, "has_triton", lambda: triton)
     step = build_engine(load_network(None, seeded_checkpoint), torch.device("cuda"), "fp16").step
     first, second = ([ours for ours, *_ in run_parity_case(step)] for _ in range(2))

@@ -22,8 +22,7 @@ class Scale(NamedTuple):
 
     @staticmethod
     def spanning(extremes: list[Tensor]) -> "Scale":
-        # The mean of each image's extremes, so that one glare does not coarsen every step.
-        low, high = torch.stack(extremes).mean(0).tolist()
+        low, high = (float(extreme) for extreme in torch.stack(extremes).aminmax())
         low, high = min(low, 0.0), max(high, 1e-6)
         step = (high - low) / 255
         return Scale(step, round(-low / step))
@@ -62,8 +61,8 @@ class Int8Unit(nn.Module):
         arguments = x, step, zero, *self.weights
         if shortcut is None:
             return _ops.qconv2d_pointwise(*arguments, *self.rest, self.activation, [], "")
-        addition = *self.scales["shortcut"], "sum", 1.0, self.activation, [], ""
-        return _ops.qconv2d_pointwise.binary(*arguments, shortcut, *self.rest, *addition)
+        addition = *self.scales["shortcut"], "sum", 1.0, self.activation
+        return _ops.qconv2d_pointwise.binary(*arguments, shortcut, *self.rest, *addition, [], "")
 
 
 @torch.no_grad()
@@ -80,7 +79,10 @@ def quantize(encoder: Encoder, images: Iterable[Tensor], floats: torch.dtype) ->
                     shapes[unit] = x.shape
 
     for unit in encoder.modules():
-        if isinstance(unit, ConvUnit) and unit not in encoder.backbone.stem.modules():
+        if (
+            isinstance(unit, ConvUnit)
+            and unit not in encoder.get_submodule("backbone.stem").modules()
+        ):
             unit.register_forward_hook(observe)
     for image in images:
         encoder(image[None])

@@ -15,10 +15,12 @@ def sample(
 ) -> Tensor:
     """For a batch of one."""
     levels = tuple(_pixels(level) for level in cameras.levels)
-    tensors = cameras.projections, points, point_weights, camera_weights
-    projections, *arrays = (tensor[0].contiguous().numpy() for tensor in tensors)
+    projections, places, by_point, by_camera = (
+        tensor[0].contiguous().numpy()
+        for tensor in (cameras.projections, points, point_weights, camera_weights)
+    )
     total = torch.zeros(1, points.shape[1], cameras.levels[0].shape[1])
-    _gather(levels, projections, *cameras.size, *arrays, total[0].numpy())
+    _gather(levels, projections, cameras.size, places, by_point, by_camera, total[0].numpy())
     return total
 
 
@@ -40,14 +42,13 @@ def _pixels(level: Tensor) -> np.ndarray:
 def _gather(
     levels: Any,
     projections: Any,
-    width: int,
-    height: int,
+    size: tuple[int, int],
     points: Any,
     point_weights: Any,
     camera_weights: Any,
     total: Any,
 ) -> None:
-    groups = point_weights.shape[-1]
+    (width, height), groups = size, point_weights.shape[-1]
     for instance in numba.prange(len(points)):
         pixel = np.empty(total.shape[1], np.float32)
         sums, parts = total[instance].reshape(groups, -1), pixel.reshape(groups, -1)

@@ -3,6 +3,8 @@
 # Triton compiles these functions from their source, where only `tl.constexpr` is an annotation.
 # mypy: disable-error-code="no-untyped-def"
 
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -119,7 +121,7 @@ class FusedEmbedding(nn.Module):
     @torch.no_grad()
     def __init__(self, embedding: AnchorEmbedding) -> None:
         super().__init__()
-        mlps = embedding.position, embedding.size, embedding.yaw, embedding.velocity
+        mlps: list[Any] = [embedding.position, embedding.size, embedding.yaw, embedding.velocity]
         widths = [mlp[0].out_features for mlp in mlps]
         self.block = max(triton.next_power_of_2(max(widths)), 16)
         self.depth = len(embedding.position) // 3

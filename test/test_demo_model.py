@@ -1,0 +1,35 @@
+"""The shipped weights on scenes that they never saw. Any change to the pipeline shows here."""
+
+import pytest
+
+from sparse4d_ros import Perception
+from sparse4d_ros.evaluation.scorer import Scorer
+from sparse4d_ros.simulation.scenes import generate_scene
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return [list(generate_scene(1001, index, keyframes=range(20))) for index in range(3)]
+
+
+def score(scenes, precision):
+    calibration = [labelled.frame for labelled in scenes[0]]
+    perception = Perception("demo", device="cpu", precision=precision, calibration=calibration)
+    scorer = Scorer(perception.spec.classes, perception.spec.range_m)
+    for scene in scenes:
+        for labelled in scene:
+            tracks = perception.step(labelled.frame).tracks
+            scorer.add(labelled.frame, perception.network_detections, tracks, labelled.annotations)
+    return scorer
+
+
+def test_the_demo_model_keeps_its_score(scenes):
+    scorer = score(scenes, "fp32")
+    found = scorer.detection_scores() | scorer.tracking_scores("tracks")
+    pinned = {"mAP": 0.781, "mAVE": 0.245, "mAOE": 0.116, "AMOTA": 0.842}
+    assert {name: found[name] for name in pinned} == pytest.approx(pinned, abs=0.02)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_lower_precision_costs_little(scenes, precision):
+    assert score(scenes, precision).detection_scores()["mAP"] > 0.771
