@@ -1,6 +1,6 @@
 # A short fine-tuning of the demo weights, on other scenes than they were trained on.
 schedule:
-  steps: 500
+  steps: 300
   batch: 24
   clip_frames: 10
   skip_share: 0.15
