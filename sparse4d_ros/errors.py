@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, message or setting is unusable. The text names it and says why."""
 
 
+def missing_extra(needs: str, extra: str) -> InputError:
+    return InputError(f"{needs}: in a checkout of sparse4d_ros, run pip install '.[{extra}]'")
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the nearest valid one."""
     nearest = get_close_matches(name, list(valid), n=1, cutoff=0.0)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sparse4d_ros.cli import options
-from sparse4d_ros.errors import InputError
+from sparse4d_ros.errors import missing_extra
 
 
 def evaluate(
@@ -28,7 +28,7 @@ def evaluate(
 ) -> None:
     """Score a model: mAP, NDS, AMOTA and more. On nuScenes, the default split is val."""
     if not all(map(find_spec, ("nuscenes", "motmetrics", "pandas"))):
-        raise InputError("scoring needs nuscenes-devkit: pip install 'sparse4d_ros[eval]'")
+        raise missing_extra("scoring needs nuscenes-devkit", "eval")
     from sparse4d_ros.evaluation import report
     from sparse4d_ros.evaluation.dataroot import evaluate
     from sparse4d_ros.inference.perception import Perception

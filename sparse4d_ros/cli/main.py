@@ -15,15 +15,10 @@ from sparse4d_ros.cli.export import export
 from sparse4d_ros.cli.run import run
 from sparse4d_ros.cli.simulate import simulate
 from sparse4d_ros.cli.train import train
-from sparse4d_ros.errors import InputError
+from sparse4d_ros.errors import InputError, missing_extra
 from sparse4d_ros.progress import console
 
-EXTRAS = {
-    **dict.fromkeys(("nuscenes", "motmetrics", "pandas"), "eval"),
-    **dict.fromkeys(("matplotlib", "timm"), "train"),
-    **dict.fromkeys(("onnx", "onnxscript"), "export"),
-    "ray": "ray",
-}
+EXTRAS = {"matplotlib": "train", "timm": "train", "onnx": "export", "onnxscript": "export"}
 
 app = Typer(
     help="3D detection and tracking from surround cameras, with Sparse4D.",
@@ -54,6 +49,6 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        extra = EXTRAS[error.name]
-        console.print(f'error: this needs {error.name}: in the checkout, pip install ".[{extra}]"')
+        needs = missing_extra(f"this command needs {error.name}", EXTRAS[error.name])
+        console.print(f"error: {needs}")
         sys.exit(1)

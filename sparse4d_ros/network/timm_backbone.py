@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.errors import InputError, missing_extra, unknown_name
 from sparse4d_ros.network.spec import ModelSpec
 
 STRIDES = (4, 8, 16, 32)
@@ -17,7 +17,7 @@ STRIDES = (4, 8, 16, 32)
 
 def import_timm(spec: ModelSpec) -> ModuleType:
     if not find_spec("timm"):
-        raise InputError(f"model {spec.name} needs timm: pip install 'sparse4d_ros[train]'")
+        raise missing_extra(f"model {spec.name} needs timm", "train")
     return import_module("timm")
 
 

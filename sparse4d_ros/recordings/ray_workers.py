@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import torch
 
-from sparse4d_ros.errors import InputError
+from sparse4d_ros.errors import InputError, missing_extra
 from sparse4d_ros.recordings.fleet import Job, Outcome, Plan, Worker
 
 RETRIES = 2  # of a recording whose worker died
@@ -26,7 +26,7 @@ def run_on_ray(
     jobs: list[Job], plan: Plan, count: int | None, address: str | None
 ) -> Iterator[Outcome]:
     if not find_spec("ray"):
-        raise InputError("--workers and --ray-address need Ray: pip install 'sparse4d_ros[ray]'")
+        raise missing_extra("--workers and --ray-address need Ray", "ray")
     with _joined(address) if address else _started_here() as ray:
         try:
             yield from _spread(ray, jobs, _start_workers(ray, plan, count, len(jobs)))

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.errors import InputError, missing_extra, unknown_name
 
 
 def scenes_of_split(folder: Path, split: str, is_nuscenes: bool) -> list[str]:
@@ -25,10 +25,7 @@ def _official_splits(is_mini: bool) -> dict[str, list[str]]:
     try:
         from nuscenes.utils.splits import create_splits_scenes
     except ImportError:
-        raise InputError(
-            "nuScenes' splits come with nuscenes-devkit: pip install 'sparse4d_ros[eval]', "
-            "or pass --split all"
-        ) from None
+        raise missing_extra("any split but --split all needs nuscenes-devkit", "eval") from None
     splits: dict[str, list[str]] = create_splits_scenes()
     if is_mini:
         splits |= {"train": splits["mini_train"], "val": splits["mini_val"]}
