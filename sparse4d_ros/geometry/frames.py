@@ -61,3 +61,7 @@ class Frame:
     def camera_from_base(self, image: CameraImage) -> Pose:
         """From the vehicle at the frame's stamp to the camera at the image's stamp."""
         return invert(image.fixed_from_base @ image.base_from_camera) @ self.fixed_from_base
+
+
+def seconds_between(previous: Frame, frame: Frame) -> float:
+    return (frame.stamp_ns - previous.stamp_ns) * 1e-9

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, seconds_between
 from sparse4d_ros.geometry.poses import invert
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.inference.linking import link
@@ -19,10 +19,6 @@ from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, Motion
 
 NO_MOTION = Motion(torch.eye(4)[None], torch.tensor([TRAINING_GAP_S]))  # when there is no memory
 FIRST_SPARE_ID = 1 << 46  # far above those that the network gives out
-
-
-def seconds_between(previous: Frame, frame: Frame) -> float:
-    return (frame.stamp_ns - previous.stamp_ns) * 1e-9
 
 
 def motion_between(previous: Frame, frame: Frame) -> Motion:

@@ -15,6 +15,7 @@ from sparse4d_ros.inference.bank import NO_MOTION
 from sparse4d_ros.inference.engine import Engine, build_engine
 from sparse4d_ros.inference.inputs import InputMaker
 from sparse4d_ros.inference.step import to_detections
+from sparse4d_ros.network.anchors import SHORTEST_GAP_S
 from sparse4d_ros.network.model import Sparse4D
 
 FRAMES = 4
@@ -47,7 +48,7 @@ def _spread(frames: Iterable[Frame]) -> Iterable[Frame]:
     """Frames about half a second apart or more, which show more than neighbours would."""
     last_ns = None
     for frame in frames:
-        if last_ns is None or abs(frame.stamp_ns - last_ns) > 0.35e9:
+        if last_ns is None or abs(frame.stamp_ns - last_ns) > SHORTEST_GAP_S * 1e9:
             last_ns = frame.stamp_ns
             yield frame
 

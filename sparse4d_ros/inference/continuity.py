@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, seconds_between
 from sparse4d_ros.geometry.poses import invert
 
 MAX_GAP_S = 2.0
@@ -13,7 +13,7 @@ MAX_TURN_RAD_S, TURN_ALLOWANCE_RAD = 2.0, 0.2
 
 def break_between(previous: Frame, frame: Frame) -> str | None:
     """Why the memory of `previous` must not be used for `frame`, if there is a reason."""
-    gap_s = (frame.stamp_ns - previous.stamp_ns) * 1e-9
+    gap_s = seconds_between(previous, frame)
     step = invert(previous.fixed_from_base) @ frame.fixed_from_base
     distance_m = np.linalg.norm(step[:3, 3])
     turn_rad = np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1))

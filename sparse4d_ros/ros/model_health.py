@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparse4d_ros.geometry.frames import seconds_between
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.ros.newest import Newest
@@ -104,6 +105,6 @@ def largest_prediction_error(before: Result, after: Result) -> float:
     tracks = before.tracks.transformed(before.frame.fixed_from_base)
     boxes = after.detections.transformed(after.frame.fixed_from_base)
     _, in_tracks, in_boxes = np.intersect1d(tracks.ids, boxes.ids, return_indices=True)
-    gap_s = (after.frame.stamp_ns - before.frame.stamp_ns) * 1e-9
+    gap_s = seconds_between(before.frame, after.frame)
     predicted = (tracks.centers + gap_s * tracks.velocities)[in_tracks]
     return float(np.linalg.norm(boxes.centers[in_boxes] - predicted, axis=1).max(initial=0.0))

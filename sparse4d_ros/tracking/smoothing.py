@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, seconds_between
 from sparse4d_ros.geometry.results import Detections, Result, Tracks, TrackState
 from sparse4d_ros.tracking import table
 from sparse4d_ros.tracking.settings import TrackSettings
@@ -58,9 +58,13 @@ def smoothed(results: Iterable[Result], settings: TrackSettings | None = None) -
             window.clear()
         window.append(_Moment.of(result))
         waiting.append(result)
-        if _seconds(waiting[0].frame, result.frame) >= BLOCK_S + MARGIN_S:
-            yield from release(sum(_seconds(r.frame, result.frame) > MARGIN_S for r in waiting))
-            window[:] = [m for m in window if _seconds(m.frame, waiting[0].frame) <= MARGIN_S]
+        if seconds_between(waiting[0].frame, result.frame) >= BLOCK_S + MARGIN_S:
+            yield from release(
+                sum(seconds_between(r.frame, result.frame) > MARGIN_S for r in waiting)
+            )
+            window[:] = [
+                m for m in window if seconds_between(m.frame, waiting[0].frame) <= MARGIN_S
+            ]
     if waiting:
         yield from release(len(waiting))
 
@@ -101,7 +105,7 @@ def _filter(
     tracks = table.empty_table(0, len(moments[0].boxes.classes))
     for index, moment in enumerate(moments):
         before = tracks[np.array([last_seen[id_] >= index for id_ in tracks["id"]], bool)]
-        table.predict(before, _seconds(moments[index - 1].frame, moment.frame) or 1e-6)
+        table.predict(before, seconds_between(moments[index - 1].frame, moment.frame) or 1e-6)
         wanted = np.isin(moment.boxes.ids, ids)
         boxes = moment.boxes[wanted]
         new = boxes[~np.isin(boxes.ids, before["id"])]
@@ -112,7 +116,3 @@ def _filter(
         table.correct(seen, boxes, moment.frame.fixed_from_model[:2, 3], settings)
         tracks[rows] = seen
         yield before, tracks
-
-
-def _seconds(start: Frame, end: Frame) -> float:
-    return (end.stamp_ns - start.stamp_ns) / 1e9
