@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, product
-from statistics import median_low
+from statistics import median_high, median_low
 from typing import Generic, TypeVar
 
 from sparse4d_ros.sensors.messages import NS_PER_S
@@ -30,6 +30,8 @@ PLACED_WITHIN = 6  # images; a camera with no place in a turn by then has none
 MAX_LAG_NS = NS_PER_S  # how far the others may get ahead of a camera that is waited for
 SILENT_AFTER = 3  # groups missed in a row
 FIRST_IMAGE_WAIT_S = 0.5
+WATCH_NS = 800_000_000  # the longest that the first group waits for the cameras' order to show
+ONE_TRIGGER_NS = 3_000_000
 SHORTEST_WAIT_S = 0.08
 REJOIN_WAIT_S = 0.02
 SAME_TURN = 0.7  # of the shortest gap between turns
@@ -85,7 +87,7 @@ class Grouper(Generic[T]):
         self._pace = next(iter(self._lanes.values()))
         self._gap_ns = self._turn_ns = 0  # the usual time between turns, and the shortest
         self._last_ns = -math.inf  # the last group's time
-        self._learned = False
+        self._learned = self._knows_order = False
 
     @property
     def gap_ns(self) -> int | None:
@@ -110,7 +112,7 @@ class Grouper(Generic[T]):
         while any(lane.queue for lane in self._lanes.values()):
             if not self._learned:
                 self._learn()
-            time_ns = self._next_time() if now_s >= self._start_s + self._settle_s else None
+            time_ns = None if self._is_watching(now_s) else self._next_time()
             if time_ns is None:
                 break
             group = self._nearest(time_ns)
@@ -125,13 +127,28 @@ class Grouper(Generic[T]):
     def _has_begun(self) -> bool:
         return self._last_ns > -math.inf
 
+    def _is_watching(self, now_s: float) -> bool:
+        """The end of one turn and the start of the next look like a turn, until more have come."""
+        if self._has_begun:
+            return False
+        if now_s < self._start_s + self._settle_s:
+            return True
+        lanes = [lane for lane in self._lanes.values() if lane.queue]
+        firsts = [lane.queue[0].stamp_ns for lane in lanes]
+        fire_at_once = len(lanes) == len(self._lanes) and max(firsts) - min(firsts) < ONE_TRIGGER_NS
+        if fire_at_once or self._knows_order:
+            return False
+        watched_ns = max(lane.queue[-1].stamp_ns for lane in lanes) - min(firsts)
+        lull_s = now_s - max(lane.arrival_s for lane in lanes)
+        return watched_ns < WATCH_NS and lull_s * NS_PER_S < LONGEST_TURN_NS
+
     def _learn(self) -> None:
         heard = {n: lane for n, lane in self._lanes.items() if lane.is_live and lane.cadence.stamps}
         if not heard:
             return
         candidates = [lane for lane in heard.values() if not self._is_unplaced(lane)]
         slowest = max(candidates or heard.values(), key=lambda lane: lane.cadence.gap_ns)
-        clearly_slower = slowest.cadence.gap_ns > 1.05 * self._pace.cadence.gap_ns
+        clearly_slower = not slowest.cadence.keeps_pace_with(self._pace.cadence, 0.05)
         if clearly_slower or self._pace not in heard.values():
             self._pace = slowest
         pace, cadences = self._pace.cadence, {name: lane.cadence for name, lane in heard.items()}
@@ -147,14 +164,15 @@ class Grouper(Generic[T]):
 
     def _learn_phases(self, cameras: dict[str, Cadence]) -> None:
         phases = turn_phases(cameras, self._gap_ns)
+        unheard = any(not lane.cadence.stamps for lane in self._lanes.values())
+        self._knows_order = phases.keys() == cameras.keys() and not unheard
         is_opening = not self._has_begun and all(len(c.stamps) < WINDOW for c in cameras.values())
-        guesses = opening_phases(cameras) if is_opening else {}
+        guesses = opening_phases(cameras) if is_opening and not phases else {}
         for name in cameras:
-            lane, seen = self._lanes[name], phases.get(name, [])
-            if len(seen) > 1:  # one alone may come from the second of two close turns
-                lane.phase_ns = median_low(seen)
+            if name in phases:  # a turn that lost its first image makes the others seem early
+                self._lanes[name].phase_ns = median_high(phases[name])
             elif is_opening:
-                lane.phase_ns = guesses.get(name)
+                self._lanes[name].phase_ns = guesses.get(name)
 
     def _is_unplaced(self, lane: _Lane[T]) -> bool:
         """A camera that has just joined could belong to either of two close turns."""

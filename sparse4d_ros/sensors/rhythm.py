@@ -1,8 +1,8 @@
 """The cameras' timing, learned from their recent stamps: rates, and who fires when in a turn."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from itertools import pairwise, product
+from itertools import pairwise
 from statistics import median_high, median_low
 
 WINDOW = 25  # stamps kept per camera
@@ -28,11 +28,10 @@ class Cadence:
     def keeps_pace_with(self, other: "Cadence", within: float) -> bool:
         """Assumed while there are too few stamps to tell a slower camera from a lost image."""
         faster, slower = sorted((self, other), key=lambda cadence: cadence.gap_ns)
-        is_evident = len(slower.stamps) > FEW_STAMPS or slower.gap_ns > 2.6 * faster.gap_ns
-        known = len(faster.stamps) > FEW_STAMPS and is_evident
         # Lost images lengthen the usual gap, but hardly the short one.
-        pairs = product((self.gap_ns, self.short_gap_ns), (other.gap_ns, other.short_gap_ns))
-        return not known or any(abs(ours - theirs) <= within * theirs for ours, theirs in pairs)
+        ratio = slower.short_gap_ns / faster.gap_ns
+        is_evident = len(slower.stamps) > (2 if ratio > 2.6 else FEW_STAMPS)
+        return not (is_evident and len(faster.stamps) > FEW_STAMPS) or ratio <= 1 + within
 
 
 def closest_turns_ns(cameras: list[Cadence], gap_ns: int, is_triggered: bool) -> int:
@@ -56,15 +55,16 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
     if not turns:
         return {}
     threshold_ns = max(_unusual(silences, turns), min(SHORTEST_SILENCE_NS, gap_ns / 2))
+    starts = [index for index, silence in enumerate(silences, start=1) if silence > threshold_ns]
     phases = defaultdict(list)
-    start_ns, waiting = 0, set[str]()
-    for silence, (stamp, name) in zip(silences, events[1:], strict=True):
-        if silence > threshold_ns:
-            start_ns = stamp
-            waiting = {name for name, cadence in cameras.items() if cadence.stamps[0] < stamp}
-        if name in waiting and stamp - start_ns < 0.9 * gap_ns:
-            waiting.remove(name)
-            phases[name].append(stamp - start_ns)
+    for first, end in pairwise(starts):
+        burst, start_ns = events[first:end], events[first][0]
+        counts = Counter(name for _, name in burst)
+        # In a burst of two close turns, a camera that shows only once could belong to either.
+        enough = min(max(counts.values()), 2)
+        for name, stamp in {name: stamp for stamp, name in reversed(burst)}.items():
+            if counts[name] >= enough and stamp - start_ns < 0.9 * gap_ns:
+                phases[name].append(stamp - start_ns)
     return phases
 
 

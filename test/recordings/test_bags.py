@@ -131,7 +131,7 @@ def test_each_converters_bag_gives_the_clean_frames_and_boxes(
 
 
 def test_a_bridge_that_stamps_as_it_sends_gets_each_turns_own_pose_and_restarts(
-    frames, tmp_path, tiny_checkpoint
+    frames, boxes_of, tmp_path, tiny_checkpoint
 ):
     turns = [
         replace(f, images=tuple(replace(i, fixed_from_base=f.fixed_from_base) for i in f.images))
@@ -143,6 +143,9 @@ def test_a_bridge_that_stamps_as_it_sends_gets_each_turns_own_pose_and_restarts(
     recording = open_recording(forms.write_mcap(tmp_path / "a.mcap", forms.dataset_bridge(turns)))
     assert_same_frames(recording, turns, stamps=False)
     assert recording.frame_names == ("world", "world", "base_link")
+    sent = [replace(turn, stamp_ns=f.stamp_ns) for turn, f in zip(turns, recording, strict=True)]
+    for found, expected in zip(boxes_of(recording), boxes_of(sent), strict=True):
+        assert np.median(cdist(expected, found).min(axis=1)) < 1e-3
     perception = Perception(checkpoint=tiny_checkpoint)
     assert [perception.step(f).warming_up for f in recording] == [True, False, False, True]
 

@@ -1,7 +1,9 @@
 """Vehicles that differ from nuScenes', or that are not all there yet."""
 
+import time
 from dataclasses import asdict, replace
 
+import numpy as np
 from nav_msgs.msg import Odometry
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images
@@ -15,6 +17,7 @@ from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.playback import LATCHED
 from sparse4d_ros.ros.probe import Probe
 from sparse4d_ros.sensors.images import decode
+from sparse4d_ros.sensors.messages import stamp_of
 
 
 def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scene, offline):
@@ -111,3 +114,27 @@ def test_qos_overrides_win_and_a_missing_output_frame_is_named(probe, small_chec
     assert reliability("/CAM_BACK/image_rect_compressed") == ReliabilityPolicy.RELIABLE
     vehicle.stream_until(scene, lambda: "from trailer to base_link" in vehicle.message("model"))
     assert not probe.tracks
+
+
+def test_joined_in_mid_turn_with_images_lost_and_default_waits_no_frame_mixes_two_turns(
+    probe, small_checkpoint, scene
+):
+    vehicle, rng = Vehicle(probe, scene), np.random.default_rng(5)
+    launch_small(probe, small_checkpoint, {"image_wait": 0, "max_pose_wait": 0.2})
+    vehicle.wait_until_heard()
+    frames = scene[2:]  # the next turn begins 7 ms after this one ends
+    turns = [[image for image in frame.images if rng.random() > 0.05] for frame in frames]
+    turns[0] = sorted(turns[0], key=lambda image: image.stamp_ns)[3:]
+    ahead_s = time.monotonic() - frames[0].stamp_ns / 1e9
+    for frame, images in zip(frames, turns, strict=True):
+        vehicle.publisher.publish_poses(frame)
+        for image in sorted(images, key=lambda image: image.stamp_ns):
+            probe.spin_until(image.stamp_ns / 1e9 + ahead_s)
+            vehicle.publisher.publish_image(image)
+    probe.wait(lambda: probe.tracks and stamp_of(probe.tracks[-1]) > frames[-2].stamp_ns)
+
+    assert len(probe.tracks) > 5
+    for array in probe.tracks:
+        [turn] = [t for t in turns if any(image.stamp_ns == stamp_of(array) for image in t)]
+        until_then = {image.name for image in turn if image.stamp_ns <= stamp_of(array)}
+        assert set(array.cameras_used) <= until_then

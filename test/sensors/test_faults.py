@@ -32,9 +32,9 @@ def only(*names):
     return Rig({name: RIG.cameras[name] for name in names})
 
 
-def test_each_turn_is_a_frame_as_soon_as_its_last_image_comes():
-    vehicle = Vehicle()
-    for turn in range(12):
+def test_once_the_order_has_shown_each_turn_is_a_frame_as_soon_as_its_last_image_comes():
+    vehicle = Vehicle().drive(range(4))
+    for turn in range(4, 12):
         assert vehicle.drive([turn]).turns[-1] == turn
     assert vehicle.turns == list(range(12)) and not vehicle.missing
     assert_true_poses(vehicle.frames, within_m=1e-9)
@@ -53,7 +53,7 @@ def test_a_dead_camera_is_named_the_others_carry_on_and_it_rejoins(name):
     assert vehicle.turns == list(range(36))
     assert vehicle.missing == dict.fromkeys(range(9, 30), (name,))
     delays_s = [s - started_s - turn_end_ns(turn) / 1e9 for turn, s in enumerate(vehicle.made_s)]
-    assert max(delays_s) < 0.1
+    assert max(delays_s[4:]) < 0.1
     report = vehicle.report(name)
     assert (report.state, report.missed, report.lost) == (CameraState.OK, 21, 0)
 

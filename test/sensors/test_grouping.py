@@ -38,18 +38,23 @@ def steady(rate_hz, phase_ms, seconds=6):
     return [round(1e9 * (1 + i / rate_hz) + phase_ms * MS) for i in range(int(seconds * rate_hz))]
 
 
-@settings(max_examples=20)
+@settings(max_examples=25)
 @given(st.integers(0, 10_000), st.integers(0, 5))
-def test_a_recording_at_12_hz_with_5_percent_lost_gives_exactly_its_turns(seed, first_camera):
-    stamps, turns = lossy_turns(seed, first_camera)
+@example(61, 2)  # two cameras are not heard in the first two turns
+@example(499, 4)  # the first camera is often lost from the first of two close turns
+@example(1328, 4)  # so many are lost that a camera seems to be a slow one
+def test_12_hz_with_5_percent_lost_gives_exactly_its_turns_wherever_it_is_joined(seed, camera):
+    stamps, turns = lossy_turns(seed, first_camera=camera)
     assert group_exposures(stamps) == turns
+    assert group_live(stamps) == turns
 
 
-@settings(max_examples=20)
-@given(st.integers(0, 10_000), st.integers(0, 5))
-def test_live_the_same_holds_once_a_few_turns_have_shown_the_order(seed, first_camera):
-    stamps, turns = lossy_turns(seed, first_camera)
-    assert group_live(stamps)[-48:] == turns[-48:]
+def test_a_turn_that_no_other_follows_is_not_held_for_long():
+    grouper = Grouper(RING)
+    for name, (early_ms, *_) in RING.items():
+        grouper.add(Shot(name, 10**9 - early_ms * MS, 1 - early_ms / 1e3, None))
+    assert grouper.take(1.1) == []
+    assert [set(group) for group in grouper.take(1.16)] == [set(RING)]
 
 
 @pytest.mark.parametrize("group", [group_exposures, group_live])

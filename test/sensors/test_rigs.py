@@ -44,7 +44,7 @@ def lowered(poses, by_m):
 
 
 def model_frame_of(vehicle):
-    return vehicle.drive(range(2)).frames[-1].base_from_model
+    return vehicle.drive(range(5)).frames[-1].base_from_model
 
 
 def test_without_a_lidar_frame_the_virtual_one_is_where_nuscenes_has_its_own():
