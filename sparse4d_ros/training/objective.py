@@ -5,10 +5,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from sparse4d_ros.inference.fast.numba_sampling import follow_torch_threads
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.training import denoising
 from sparse4d_ros.training.batches import Batch
+from sparse4d_ros.training.cpu_sampling import sample_on_cpu
 from sparse4d_ros.training.encoding import encode, later_frames
 from sparse4d_ros.training.losses import depth_loss, instance_losses
 from sparse4d_ros.training.matching import assign, matching_costs
@@ -23,6 +25,9 @@ class Objective(nn.Module):
         self.network = network
         self.recipe = recipe
         network.decoder.sampler = partial(sample_seen, dropout=recipe.keypoint_dropout)
+        if network.decoder.anchors.is_cpu and not recipe.keypoint_dropout:
+            follow_torch_threads()
+            network.decoder.sampler = sample_on_cpu
         self._memory: Memory | None = None
         self._objects: Tensor | None = None  # (B, M): what each remembered instance last matched
         self._carried: denoising.Carried | None = None

@@ -19,6 +19,7 @@ from sparse4d_ros.network.layers import AnchorEmbedding
 from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.network.spec import DecoderSpec
 from sparse4d_ros.simulation.scenes import generate_scene
+from sparse4d_ros.training.cpu_sampling import sample_on_cpu
 from sparse4d_ros.training.sampling import sample_seen
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -96,11 +97,14 @@ def test_the_numba_sampler_equals_the_plain_one(dtype):
     assert_samples_as_the_plain_path(numba_sampling.sample, dtype)
 
 
-def test_the_training_sampler_has_the_plain_ones_values_and_gradients():
+@pytest.mark.parametrize("training_sampler", [sample_seen, sample_on_cpu])
+def test_the_training_samplers_have_the_plain_ones_values_and_gradients(training_sampler):
     cameras, *rest = sampling_case(torch.float32)
-    leaves = [tensor.nan_to_num().requires_grad_() for tensor in (*rest, *cameras.levels)]
+    cameras = cameras._replace(projections=cameras.projections.repeat(2, 1, 1, 1))
+    pairs = (torch.cat([one, one.flip(1)]) for one in (*rest, *cameras.levels))
+    leaves = [pair.nan_to_num().requires_grad_() for pair in pairs]
     results = []
-    for sampler in (sample_seen, aggregation.sample):
+    for sampler in (training_sampler, aggregation.sample):
         total = sampler(cameras._replace(levels=leaves[3:]), *leaves[:3])
         results.append((total, *torch.autograd.grad(total.square().sum(), leaves)))
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
