@@ -1,5 +1,6 @@
 """Any of timm's image models as a backbone."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -18,6 +19,7 @@ STRIDES = (4, 8, 16, 32)
 def import_timm(spec: ModelSpec) -> ModuleType:
     if not find_spec("timm"):
         raise missing_extra(f"model {spec.name} needs timm", "train")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # timm fetches weights from that hub
     return import_module("timm")
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.network import authors
 from sparse4d_ros.network.anchors import BLANK_ANCHOR, POSITION
+from sparse4d_ros.network.backbones import BasicBlock, RowEmbedding
 from sparse4d_ros.network.decoder import DecoderLayer
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import ModelSpec
@@ -104,7 +106,7 @@ def fine_tuned_network(spec: ModelSpec, trained: Sparse4D, dropout: float) -> Sp
     """`spec`'s network with `trained`'s weights. A class that both have keeps its weights."""
     network = fresh_network(spec, dropout, trained.spec.decoder.exchange_sin_cos)
     network.spec = replace(network.spec, terms=trained.spec.terms)
-    old_classes, old = trained.spec.classes, trained.state_dict()
+    old_classes, old = trained.spec.classes, _grown(trained, network)
     shared = [name for name in spec.classes if name in old_classes]
     afresh = []
     for name, tensor in network.state_dict().items():
@@ -122,3 +124,18 @@ def fine_tuned_network(spec: ModelSpec, trained: Sparse4D, dropout: float) -> Sp
     if afresh:
         log.warning("%d tensors are new, and start untrained, such as %s", len(afresh), afresh[0])
     return network
+
+
+def _grown(trained: Sparse4D, larger: Sparse4D) -> dict[str, Tensor]:
+    """`trained`'s tensors, with a good start for the rows, blocks and layers that `larger` adds."""
+    tensors, last_layer = trained.state_dict(), trained.decoder.layers[-1]
+    for name, module in larger.named_modules():
+        if isinstance(module, RowEmbedding) and (rows := tensors.get(f"{name}.rows")) is not None:
+            size = module.rows.shape[1:]
+            tensors[f"{name}.rows"] = F.interpolate(rows[None], size, mode="bilinear")[0]
+        elif isinstance(module, BasicBlock) and f"{name}.first.conv.weight" not in tensors:
+            nn.init.zeros_(module.second.get_parameter("norm.weight"))  # it passes its input on
+            tensors |= module.state_dict(prefix=f"{name}.")
+        elif isinstance(module, DecoderLayer) and f"{name}.norm.weight" not in tensors:
+            tensors |= last_layer.state_dict(prefix=f"{name}.")
+    return tensors

@@ -9,8 +9,9 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import BackboneSpec
 from sparse4d_ros.network.tensor_files import read_tensors
-from sparse4d_ros.network.timm_backbone import TimmBackbone
+from sparse4d_ros.network.timm_backbone import TimmBackbone, import_timm
 from sparse4d_ros.simulation.scenes import generate_scene
+from sparse4d_ros.training.starting import load_imagenet_backbone
 
 
 def timm_spec(name):
@@ -53,6 +54,19 @@ def test_any_kind_of_timm_model_gives_four_maps_at_the_usual_strides(name):
     shapes = [level.shape for level in backbone(torch.zeros(1, 3, 64, 128))]
     sizes = [(16, 32), (8, 16), (4, 8), (2, 4)]
     assert shapes == [(1, n, *size) for n, size in zip(backbone.channels, sizes, strict=True)]
+
+
+@torch.no_grad()
+def test_from_imagenet_weights_our_resnet_gives_timms_features():
+    spec = small_spec("sparse4dv3_r50")
+    try:
+        theirs = import_timm(spec).create_model(spec.backbone.pretrained, True, features_only=True)
+    except (OSError, RuntimeError) as error:
+        pytest.skip(f"the model hub is out of reach: {error}")
+    network, images = Sparse4D(spec).eval(), torch.randn(1, 3, 64, 128)
+    load_imagenet_backbone(network)
+    expected = theirs.eval()(images)[1:]
+    torch.testing.assert_close(network.encoder.backbone(images), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_misspelt_timm_name_gets_the_nearest_one():

@@ -78,6 +78,31 @@ def test_denoising_groups_leak_into_neither_the_learned_instances_nor_each_other
         carried = denoising.carry(last, assigned, batch.targets, noise)
 
 
+@torch.no_grad()
+def test_a_deeper_model_starts_out_seeing_what_its_checkpoint_saw(lesson):
+    trainer, (batch, _) = lesson
+    small, spec = trainer.network.eval(), trainer.network.spec
+    deeper = replace(
+        spec,
+        backbone=replace(spec.backbone, blocks=(1, 2, 3)),
+        decoder=replace(spec.decoder, layers=3),
+    )
+    grown = starting.fine_tuned_network(deeper, small, dropout=0).eval()
+    inputs = batch.images, batch.projections, batch.working
+    torch.testing.assert_close(grown.encode(*inputs).levels, small.encode(*inputs).levels)
+    for layer in grown.decoder.layers[1:]:
+        torch.testing.assert_close(layer.state_dict(), small.decoder.layers[1].state_dict())
+
+
+def test_a_taller_input_gets_the_checkpoints_rows_stretched(lesson):
+    small = lesson[0].network
+    rows = small.encoder.backbone.stem[1].rows.data
+    rows[:] = torch.arange(8.0)[:, None]
+    taller = replace(small.spec, input=replace(small.spec.input, height=64))
+    stretched = starting.fine_tuned_network(taller, small, dropout=0).encoder.backbone.stem[1].rows
+    assert stretched[0, :4, 0].tolist() == [0, 0.25, 0.75, 1.25]
+
+
 def test_each_box_has_one_positive_among_its_near_and_far_copies():
     truth = torch.zeros(3, 11)
     truth[:, 0] = torch.tensor([0, 20, 40])
