@@ -1,5 +1,6 @@
 """Rigid transforms, as float64 4x4 matrices. `a_from_b` takes points in frame b to frame a."""
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +40,11 @@ def yaw_rotations(yaws: ArrayLike) -> Floats:
 def yaw_of(pose: Floats) -> Floats:
     """The heading of the x axis of poses or 3x3 matrices."""
     return np.arctan2(pose[..., 1, 0], pose[..., 0, 0])
+
+
+def turn_of(pose: Floats) -> float:
+    """How far a pose or a 3x3 matrix rotates, about whichever axis, in radians."""
+    return math.acos(min(max((np.trace(pose[:3, :3]) - 1) / 2, -1), 1))
 
 
 def invert(pose: Pose) -> Pose:

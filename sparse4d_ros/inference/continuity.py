@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparse4d_ros.geometry.frames import Frame, seconds_between
-from sparse4d_ros.geometry.poses import invert
+from sparse4d_ros.geometry.poses import invert, turn_of
 
 MAX_GAP_S = 2.0
 # No road vehicle moves further than this; the allowances cover a noisy localisation.
@@ -16,7 +16,7 @@ def break_between(previous: Frame, frame: Frame) -> str | None:
     gap_s = seconds_between(previous, frame)
     step = invert(previous.fixed_from_base) @ frame.fixed_from_base
     distance_m = np.linalg.norm(step[:3, 3])
-    turn_rad = np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1))
+    turn_rad = turn_of(step)
     if gap_s <= 0:
         return f"time went back by {abs(gap_s):.2f} s"
     if frame.sequence != previous.sequence:

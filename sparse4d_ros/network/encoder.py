@@ -37,8 +37,7 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """(images, 3, H, W), RGB from 0 to 255, to one (images, width, h, w) map per level."""
-        normalised = images.to(self.mean.dtype, copy=True).sub_(self.mean).div_(self.std)
-        maps = self.backbone(normalised)[-len(self.laterals) :]
+        maps = self.backbone((images - self.mean).div_(self.std))[-len(self.laterals) :]
         levels: list[Tensor] = []
         coarser = None
         for index in reversed(range(len(maps))):

@@ -19,6 +19,7 @@ from sparse4d_ros.recordings.clean_form import ego_links
 from sparse4d_ros.recordings.message_maker import MessageMaker
 from sparse4d_ros.recordings.opening import Recording
 from sparse4d_ros.recordings.result_files import detection_records, result_file, tracking_records
+from sparse4d_ros.recordings.result_messages import ResultMessages
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +102,7 @@ def _video(path: Path, recording: Recording) -> Iterator[Sink]:
 def _bag(path: Path, recording: Recording) -> Iterator[Sink]:
     """The node's topics, and the ego pose to show them by."""
     make, scene = MessageMaker(bag_types), MarkerScene()
+    boxes = ResultMessages(make)
 
     def write(result: Result) -> None:
         frame, names = result.frame, recording.frame_names
@@ -111,8 +113,8 @@ def _bag(path: Path, recording: Recording) -> Iterator[Sink]:
         markers = scene.update(result.tracks, frame.fixed_from_base, frame.stamp_ns)
         messages = {
             "/tf": make.tf_message(ego_links(frame, names)),
-            "/sparse4d/detections": make.detection_array(result.detections, header),
-            "/sparse4d/tracks": make.track_array(result, result.tracks, header),
+            "/sparse4d/detections": boxes.detection_array(result.detections, header),
+            "/sparse4d/tracks": boxes.track_array(result, result.tracks, header),
             "/sparse4d/markers": marker_array(markers, header, bag_types),
         }
         for topic, message in messages.items():

@@ -21,7 +21,7 @@ from sparse4d_ros.sensors.messages import NS_PER_S
 
 @dataclass(frozen=True, eq=False)
 class NodeTimes:
-    """A row for each frame."""
+    """A row for each frame but the first, which also waits for the cameras' order to show."""
 
     total_ms: Floats
     step_ms: Floats  # inside Perception.step, as the node reports it
@@ -59,7 +59,7 @@ def time_node(frames: Sequence[Frame], **launch_arguments: Any) -> NodeTimes:
         probe.wait(lambda: len(steps) == len(frames))
     total_ms = 1e3 * (np.array(received_s) - sent_s)
     step_ms = np.array([step.data for step in steps])
-    return NodeTimes(total_ms, step_ms, track_counts, received_s[0] - launched_s)
+    return NodeTimes(total_ms[1:], step_ms[1:], track_counts[1:], received_s[0] - launched_s)
 
 
 def _send_as_exposed(frame: Frame, publisher: FramePublisher, probe: Probe) -> float:

@@ -14,6 +14,7 @@ from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.poses import Pose, invert
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.recordings.result_messages import ResultMessages
 from sparse4d_ros.ros.markers import MarkerPublisher
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.newest import Newest
@@ -27,6 +28,7 @@ class Outputs:
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
         self._step_ms = node.create_publisher(Float32, "~/step_ms", DEPTH)
         self._image = node.create_publisher(Image, "~/debug_image", 2)
+        self._messages = ResultMessages(make)
         self._markers = MarkerPublisher(node)
         self._lock = threading.Lock()  # markers are drawn by one thread and cleared by another
         self._bridge = CvBridge()
@@ -38,10 +40,10 @@ class Outputs:
         header = make.header(result.frame.stamp_ns, frame_id)
         if self._tracks.get_subscription_count():
             tracks = result.tracks.transformed(output_from_base)
-            self._tracks.publish(make.track_array(result, tracks, header, late))
+            self._tracks.publish(self._messages.track_array(result, tracks, header, late))
         if self._detections.get_subscription_count():
             detections = result.detections.transformed(output_from_base)
-            self._detections.publish(make.detection_array(detections, header))
+            self._detections.publish(self._messages.detection_array(detections, header))
         self._step_ms.publish(Float32(data=sum(result.stage_ms.values())))
 
     def show(self, result: Result, frame_id: str, output_from_base: Pose, min_score: float) -> None:

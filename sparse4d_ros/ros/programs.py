@@ -18,6 +18,9 @@ log = logging.getLogger("sparse4d_ros")
 
 
 def node() -> NoReturn:
+    # After a frame, torch's threads would spin for milliseconds on the cores that deliver it.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     _run("sparse4d", "sparse4d_ros.ros.node")
 
 

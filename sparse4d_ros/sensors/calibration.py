@@ -1,7 +1,7 @@
 """ROS's camera calibration, from a CameraInfo or its YAML file, turned into Intrinsics."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,7 @@ class Calibration:
         k = tuple(lens.matrix.ravel().tolist())
         return Calibration(lens.width, lens.height, k, lens.distortion_model, lens.distortion)
 
+    @lru_cache(maxsize=64)  # noqa: B019, as calibrations are small, and asked at every frame
     def intrinsics(self, rectified: bool) -> Intrinsics:
         (fx, _, cx), (_, fy, cy), _ = self._matrix(rectified).tolist()
         left, top, width, height = self.roi

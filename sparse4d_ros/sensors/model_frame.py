@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.poses import Pose, make_pose
+from sparse4d_ros.geometry.poses import Pose, make_pose, turn_of
 
 MODEL_AXES = Rotation.from_euler("z", -90, degrees=True)  # x right, y forward, z up
 MODEL_HEIGHT_M = 1.84
@@ -51,8 +51,7 @@ def distance_from_nuscenes(model_from_camera: Pose) -> tuple[float, float]:
 
 def model_frame_fault(base_from_model: Pose, ground_z: float | None = None) -> str | None:
     """Why the weights would give wrong boxes in this frame, if they would."""
-    turn = MODEL_AXES.inv() * Rotation.from_matrix(base_from_model[:3, :3])
-    turn_deg = np.degrees(turn.magnitude())
+    turn_deg = math.degrees(turn_of(MODEL_AXES.as_matrix().T @ base_from_model[:3, :3]))
     if turn_deg > MAX_TILT_DEG:
         return f"its axes are {turn_deg:.0f} degrees from x right, y forward, z up"
     height = base_from_model[2, 3] - (ground_z or 0.0)
@@ -63,7 +62,7 @@ def model_frame_fault(base_from_model: Pose, ground_z: float | None = None) -> s
 
 def check_optical(base_from_camera: Pose, frame: str) -> None:
     """A body frame's z axis points up or down, where an optical frame's looks out."""
-    elevation_deg = np.degrees(np.arcsin(np.clip(base_from_camera[2, 2], -1, 1)))
+    elevation_deg = math.degrees(math.asin(min(max(base_from_camera[2, 2], -1), 1)))
     if not -75 < elevation_deg < 35:
         raise InputError(
             f"its frame '{frame}' is not optical (x right, y down, z forward): z points "

@@ -6,7 +6,7 @@ from rosidl_runtime_py.utilities import get_message
 
 from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.msg import TrackArray
-from sparse4d_ros.recordings import message_maker
+from sparse4d_ros.recordings import result_messages
 from sparse4d_ros.recordings.dataroot_writer import write_dataroot
 from sparse4d_ros.recordings.outputs import Outputs
 from sparse4d_ros.recordings.running import run_recording
@@ -46,13 +46,15 @@ def test_rclpy_reads_a_converted_bag_and_a_bag_of_results(tiny_checkpoint, tmp_p
     assert len(sensors["/LIDAR_TOP"].data) == sensors["/LIDAR_TOP"].width * 20 > 0
 
     found, header = last_messages(outputs.bag), make.header(result.frame.stamp_ns, "base_link")
+    fresh = result_messages.ResultMessages(make)  # the bag's entries have been filled twice
     assert len(result.tracks) > 0
-    assert found["/sparse4d/detections"] == make.detection_array(result.detections, header)
-    assert found["/sparse4d/tracks"] == as_received(make.track_array(result, result.tracks, header))
+    assert found["/sparse4d/detections"] == fresh.detection_array(result.detections, header)
+    tracks = fresh.track_array(result, result.tracks, header)
+    assert found["/sparse4d/tracks"] == as_received(tracks)
     assert found["/tf"].transforms[-1].child_frame_id == "base_link"
     assert found["/sparse4d/markers"].markers[1].pose.orientation.w == 1
 
 
 def test_the_status_flags_are_the_messages():
     for flag in "WARMING_UP", "DEGRADED", "LATE":
-        assert getattr(message_maker, flag) == getattr(TrackArray, flag)
+        assert getattr(result_messages, flag) == getattr(TrackArray, flag)

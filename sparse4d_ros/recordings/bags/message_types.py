@@ -37,7 +37,7 @@ def typestore() -> Typestore:
 
 @cache
 def bag_types(name: str) -> Callable[..., Any]:
-    """The defaults are shared between messages, so a message must not be changed once made."""
+    """The defaults are shared between messages, so give any part that is to be changed later."""
     kind, (_, fields) = typestore().types[name], typestore().fielddefs[name]
     defaults = {field: _default(*description) for field, description in fields}
     if name == "geometry_msgs/msg/Quaternion":
