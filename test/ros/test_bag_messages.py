@@ -5,7 +5,6 @@ from rclpy.serialization import deserialize_message, serialize_message
 from rosidl_runtime_py.utilities import get_message
 
 from sparse4d_ros import Perception, open_recording
-from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.recordings import result_messages
 from sparse4d_ros.recordings.dataroot_writer import write_dataroot
 from sparse4d_ros.recordings.outputs import Outputs
@@ -53,8 +52,3 @@ def test_rclpy_reads_a_converted_bag_and_a_bag_of_results(tiny_checkpoint, tmp_p
     assert found["/sparse4d/tracks"] == as_received(tracks)
     assert found["/tf"].transforms[-1].child_frame_id == "base_link"
     assert found["/sparse4d/markers"].markers[1].pose.orientation.w == 1
-
-
-def test_the_status_flags_are_the_messages():
-    for flag in "WARMING_UP", "DEGRADED", "LATE":
-        assert getattr(result_messages, flag) == getattr(TrackArray, flag)

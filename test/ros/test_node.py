@@ -18,7 +18,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.msg import Track, TrackArray
-from sparse4d_ros.recordings import message_maker
+from sparse4d_ros.recordings import result_messages
 from sparse4d_ros.ros.probe import Probe
 
 
@@ -73,7 +73,7 @@ def test_every_field_holds_the_librarys_value(vehicle, offline):
 
 def test_bags_are_written_with_the_messages_own_constants():
     for flag in ("WARMING_UP", "DEGRADED", "LATE"):
-        assert getattr(message_maker, flag) == getattr(TrackArray, flag)
+        assert getattr(result_messages, flag) == getattr(TrackArray, flag)
     assert {
         state.name: getattr(Track, state.name) for state in TrackState
     } == TrackState.__members__
