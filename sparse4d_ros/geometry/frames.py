@@ -5,6 +5,7 @@ jumps: `odom` where there is one, else `map`. `model` is where the weights expec
 with the axes of nuScenes' LIDAR_TOP: x right, y forward, z up.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -65,3 +66,11 @@ class Frame:
 
 def seconds_between(previous: Frame, frame: Frame) -> float:
     return (frame.stamp_ns - previous.stamp_ns) * 1e-9
+
+
+def spaced(frames: Iterable[Frame], gap_s: float) -> Iterator[Frame]:
+    """The first frame, and then each that is at least `gap_s` from the last one given."""
+    last = None
+    for frame in frames:
+        if last is None or abs(seconds_between(last, frame)) >= gap_s:
+            yield (last := frame)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, spaced
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.inference.bank import NO_MOTION
 from sparse4d_ros.inference.engine import Engine, build_engine
@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 @torch.inference_mode()
 def calibrated_engine(network: Sparse4D, maker: InputMaker, frames: Iterable[Frame]) -> Engine:
-    samples = [maker.make(frame)[0] for frame in islice(_spread(frames), FRAMES)]
+    frames = spaced(frames, SHORTEST_GAP_S)  # these show more than neighbours would
+    samples = [maker.make(frame)[0] for frame in islice(frames, FRAMES)]
     samples = [sample for sample in samples if sample.working.any()]
     if not samples:
         raise InputError("precision int8 needs a recording from these cameras to calibrate on")
@@ -42,15 +43,6 @@ def calibrated_engine(network: Sparse4D, maker: InputMaker, frames: Iterable[Fra
     exact, rough = (to_detections(boxes, ids, network.spec.classes) for boxes, ids, *_ in steps)
     log.info("int8 was calibrated on %d images. %s", len(images), _agreement(exact, rough))
     return engines[1]
-
-
-def _spread(frames: Iterable[Frame]) -> Iterable[Frame]:
-    """Frames about half a second apart or more, which show more than neighbours would."""
-    last_ns = None
-    for frame in frames:
-        if last_ns is None or abs(frame.stamp_ns - last_ns) > SHORTEST_GAP_S * 1e9:
-            last_ns = frame.stamp_ns
-            yield frame
 
 
 def _agreement(exact: Detections, rough: Detections) -> str:

@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from torch import Tensor
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, spaced
 from sparse4d_ros.inference.bank import motion_between
 from sparse4d_ros.inference.continuity import break_between
 from sparse4d_ros.inference.inputs import InputMaker
@@ -15,7 +16,7 @@ from sparse4d_ros.inference.variants import VariantStep
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.spec import ModelSpec
 
-SPACING_NS = 390_000_000  # at any frame rate, later frames lie about as far apart as keyframes
+SPACING_S = 0.39  # at any frame rate, later frames lie about as far apart as keyframes
 
 
 def choose_future(spec: ModelSpec, asked: int | None) -> int:
@@ -51,13 +52,10 @@ def look_ahead(frames: Iterable[Frame], count: int) -> Iterator[tuple[Frame, lis
 
 def _release(waiting: deque[Frame], count: int, needed: int) -> Iterator[tuple[Frame, list[Frame]]]:
     while waiting:
-        spaced = [waiting[0]]
-        for frame in waiting:
-            if frame.stamp_ns - spaced[-1].stamp_ns >= SPACING_NS:
-                spaced.append(frame)
-        if len(spaced) <= needed:
+        _, *later = islice(spaced(waiting, SPACING_S), count + 1)
+        if len(later) < needed:
             return
-        yield waiting.popleft(), spaced[1 : count + 1]
+        yield waiting.popleft(), later
 
 
 class Foresight:
