@@ -33,7 +33,7 @@ class Timing:
 
 def generated_frames(spec: ModelSpec) -> list[Frame]:
     """Six JPEGs a frame, at nuScenes' 1600x900 for a model whose input is large enough."""
-    rig, factor = default_rig(np.random.default_rng(0)), 2 if spec.input.width > 512 else 1
+    rig, factor = default_rig(np.random.default_rng(0)), 2 if spec.input.width > 640 else 1
     cameras = []
     for camera in rig.cameras:
         sizes = ("width", "height", "fx", "fy", "cx", "cy")

@@ -77,7 +77,7 @@ class PerceptionNode:
         finally:
             executor.shutdown()
             spinner.join()  # while it holds the node, DDS cannot give its shared memory back
-            self._outputs.clear_markers()
+            self._outputs.markers.clear()
             time.sleep(LINGER_S)
 
     def _spin(self, executor: SingleThreadedExecutor) -> None:
@@ -123,7 +123,7 @@ class PerceptionNode:
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._resets_asked += 1
-        self._outputs.clear_markers()
+        self._outputs.markers.clear()
         response.success, response.message = True, "The next frame starts afresh"
         return response
 

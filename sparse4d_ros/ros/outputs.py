@@ -11,7 +11,7 @@ from std_msgs.msg import Float32, Header
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.drawing.overview import draw_overview
-from sparse4d_ros.geometry.poses import Pose, invert
+from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.recordings.result_messages import ResultMessages
@@ -29,11 +29,10 @@ class Outputs:
         self._step_ms = node.create_publisher(Float32, "~/step_ms", DEPTH)
         self._image = node.create_publisher(Image, "~/debug_image", 2)
         self._messages = ResultMessages(make)
-        self._markers = MarkerPublisher(node)
-        self._lock = threading.Lock()  # markers are drawn by one thread and cleared by another
+        self.markers = MarkerPublisher(node)
         self._bridge = CvBridge()
         # Drawing takes as long as a small model does, so it must not hold the next frame back.
-        self._to_draw = Newest[tuple[Result, Header]]()
+        self._to_draw = Newest[tuple[Result, Header, float]]()
         threading.Thread(target=self._draw_forever, name="drawing", daemon=True).start()
 
     def publish(self, result: Result, frame_id: str, output_from_base: Pose, late: bool) -> None:
@@ -48,26 +47,16 @@ class Outputs:
 
     def show(self, result: Result, frame_id: str, output_from_base: Pose, min_score: float) -> None:
         header = make.header(result.frame.stamp_ns, frame_id)
-        fixed_from_output = result.frame.fixed_from_base @ invert(output_from_base)
-        with self._lock:
-            if result.restart:
-                self._markers.clear()
-            self._markers.min_score = min_score
-            tracks = result.tracks.transformed(output_from_base)
-            self._markers.publish(tracks, header, fixed_from_output, output_from_base)
+        self.markers.publish(result, header, output_from_base, min_score)
         if self._image.get_subscription_count():
-            self._to_draw.offer((result, header))
-
-    def clear_markers(self) -> None:
-        with self._lock:
-            self._markers.clear()
+            self._to_draw.offer((result, header, min_score))
 
     def _draw_forever(self) -> None:
         while True:
             self._draw(*self._to_draw.take())
 
-    def _draw(self, result: Result, header: Header) -> None:
-        picture = draw_overview(result.frame, result.tracks, self._markers.min_score)
+    def _draw(self, result: Result, header: Header, min_score: float) -> None:
+        picture = draw_overview(result.frame, result.tracks, min_score)
         image = self._bridge.cv2_to_imgmsg(picture, "rgb8")
         image.header = header
         with suppress(InvalidHandle):  # the node may have ended meanwhile

@@ -4,6 +4,7 @@ from made_up_boxes import CLASSES, box, detections_of, frame_at
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.ros.markers import MarkerPublisher
 from sparse4d_ros.tracking.manager import TrackManager
 
@@ -12,12 +13,12 @@ def test_markers_arrive_in_the_output_frame_and_are_cleared(probe):
     manager, publisher = TrackManager(CLASSES), MarkerPublisher(probe.node)
     for time_s in (0, 0.5, 1):
         frame = frame_at(time_s, x=500_000, y=4_000_000, yaw=np.pi / 2)
-        _, tracks = manager.update(detections_of([box(7, 500_003, 4_000_010)], frame), frame)
+        found, tracks = manager.update(detections_of([box(7, 500_003, 4_000_010)], frame), frame)
     heard = probe.listen(MarkerArray, "probe/markers")
-    on_map = tracks.transformed(frame.fixed_from_base)
+    result = Result(frame, found, tracks, (), {}, None, False, {})
 
     def is_heard():
-        publisher.publish(on_map, Header(frame_id="map"), np.eye(4), frame.fixed_from_base)
+        publisher.publish(result, Header(frame_id="map"), frame.fixed_from_base, min_score=0.3)
         return heard
 
     probe.wait(is_heard)
