@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.tracking.echoes import SURE, Mask
 from sparse4d_ros.tracking.motion import observation
 from sparse4d_ros.tracking.table import SIZE, YAW, Table, motion_of
 
@@ -34,8 +35,11 @@ MERGE_AFTER_S = 0.2
 NEIGHBOUR_SCORE_SHARE = 0.6
 
 
-def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]:
-    """The rows of tracks and of boxes in the likeliest pairing."""
+def match(tracks: Table, boxes: Detections, echoes: Mask, errors: Floats) -> tuple[Rows, Rows]:
+    """The rows of tracks and of boxes in the likeliest pairing.
+
+    What looks like an echo may be a half-hidden neighbour, if that once had a sure box.
+    """
     mean, covariance = motion_of(tracks).merged()
     observe, noise = observation(errors)
     expected = (observe[:, :2] @ mean[..., None])[..., 0]
@@ -60,6 +64,7 @@ def match(tracks: Table, boxes: Detections, errors: Floats) -> tuple[Rows, Rows]
         + PER_UNSEEN_S * unseen_s
         + PER_LOG_PROBABILITY * np.log(boxes.probabilities[columns])
     )
+    gains[echoes[columns] & (tracks["best_probability"][rows] < SURE)] = 0
     costs = np.zeros((len(boxes), len(tracks)))  # SciPy would copy a tall matrix, or one of gains
     costs[columns, rows] = -np.maximum(gains, 0.0)
     columns, rows = linear_sum_assignment(costs)

@@ -10,6 +10,7 @@ from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections, Tracks
 from sparse4d_ros.tracking import table
 from sparse4d_ros.tracking.association import Rows, duplicates, match
+from sparse4d_ros.tracking.echoes import Mask, find_echoes
 from sparse4d_ros.tracking.settings import TrackSettings
 
 KEEP_SHARE = 0.5  # of the birth probability: a weaker box does not keep a track alive
@@ -39,13 +40,14 @@ class TrackManager:
         """Returns the same boxes under their tracks' IDs, and the tracks. All in the base frame."""
         dt_s = self._advance_to(frame.stamp_ns)
         boxes, ego = detections.transformed(frame.fixed_from_base), frame.fixed_from_model[:2, 3]
-        rows = self._rows_continued_by(boxes, ego)
+        echoes = find_echoes(boxes, ego, self.settings)
+        rows = self._rows_continued_by(boxes, echoes, ego)
         loose = rows < 0
         ids = np.empty(len(boxes), np.int64)
         ids[~loose] = self._tracks["id"][rows[~loose]]
         ids[loose] = self._ids_for(boxes.ids[loose])
 
-        born = np.flatnonzero(loose & (boxes.probabilities >= self._births[boxes.labels]))
+        born = np.flatnonzero(loose & ~echoes & (boxes.probabilities >= self._births[boxes.labels]))
         if len(born):
             rows[born] = len(self._tracks) + np.arange(len(born))
             self._tracks = np.concatenate([self._tracks, table.started(boxes[born], ids[born])])
@@ -71,11 +73,11 @@ class TrackManager:
         table.predict(self._tracks, max(dt_s, 1e-6))
         return dt_s
 
-    def _rows_continued_by(self, boxes: Detections, ego: Floats) -> Rows:
+    def _rows_continued_by(self, boxes: Detections, echoes: Mask, ego: Floats) -> Rows:
         """For each box, its track's row or -1."""
         usable = np.flatnonzero(boxes.probabilities >= KEEP_SHARE * self._births[boxes.labels])
         errors = table.errors_of(self._tracks, ego, self.settings)
-        matched_rows, matched_boxes = match(self._tracks, boxes[usable], errors)
+        matched_rows, matched_boxes = match(self._tracks, boxes[usable], echoes[usable], errors)
         rows = np.full(len(boxes), -1)
         rows[usable[matched_boxes]] = matched_rows
         return rows

@@ -63,11 +63,14 @@ class Motion:
         covariances = step @ covariances @ _transposed(step) + noise
         return Motion(weights, (step @ means[..., None])[..., 0], covariances)
 
-    def corrected(self, measured: Floats, errors: Floats) -> "Motion":
+    def corrected(self, measured: Floats, errors: Floats, ages_s: Floats) -> "Motion":
         """Take in one box each: (N, 4) positions and velocities, with their `error_axes`."""
         observe, noise = observation(errors)
         cross = observe[:, None] @ self.covariances
         spread = cross @ _transposed(observe)[:, None] + noise[:, None]
+        # Until the network has seen an object twice, it can tell that it moves, but not how fast.
+        guessed_m_s = FIRST_VELOCITY_ERROR_M_S * np.exp(-ages_s / SETTLING_S)
+        spread[:, CRUISING:, [2, 3], [2, 3]] += guessed_m_s[:, None, None] ** 2
         return self._conditioned(
             measured[:, None] - self.means @ _transposed(observe), cross, spread
         )
@@ -93,11 +96,10 @@ class Motion:
         )
 
 
-def error_axes(offsets: Floats, speeds: Floats, ages_s: Floats, settings: TrackSettings) -> Floats:
+def error_axes(offsets: Floats, speeds: Floats, settings: TrackSettings) -> Floats:
     """(N, 4, 4): a square root of the covariance of a box's position and velocity.
 
     Cameras place an object well across the viewing ray and poorly along it, and worse with range.
-    A velocity is a guess until the network has seen the object twice.
     """
     ranges_m = np.maximum(np.hypot(offsets[:, 0], offsets[:, 1]), 1e-6)
     along = settings.position_error_m * (0.35 + 0.035 * ranges_m)
@@ -107,10 +109,7 @@ def error_axes(offsets: Floats, speeds: Floats, ages_s: Floats, settings: TrackS
     axes = np.zeros((len(offsets), 4, 4))
     axes[:, 0, 0], axes[:, 0, 1] = along * cos, -across * sin
     axes[:, 1, 0], axes[:, 1, 1] = along * sin, across * cos
-    settled = settings.velocity_error_m_s * (0.75 + 0.1 * speeds)
-    axes[:, 2, 2] = axes[:, 3, 3] = settled + FIRST_VELOCITY_ERROR_M_S * np.exp(
-        -ages_s / SETTLING_S
-    )
+    axes[:, 2, 2] = axes[:, 3, 3] = settings.velocity_error_m_s * (0.75 + 0.1 * speeds)
     return axes
 
 

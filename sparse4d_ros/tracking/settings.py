@@ -19,7 +19,7 @@ class TrackSettings:
         default_factory=dict, metadata={"description": "Birth probabilities for single classes."}
     )
     confirm_s: float = _setting(
-        0.15, 0.0, 10.0, "A track seen again this long after its birth is confirmed."
+        0.15, 0.0, 10.0, "A track is confirmed once seen for this much longer than missed."
     )
     coast_s: float = _setting(1.2, 0.0, 10.0, "How long an unseen track is still published.")
     cooldown_s: float = _setting(

@@ -35,9 +35,11 @@ def empty_table(rows: int, class_count: int) -> Table:
         ("age_s", "f8"),
         ("unseen_s", "f8"),
         ("step_s", "f8"),  # since the frame before
+        ("lead_s", "f8"),  # how much longer it has lately been seen than missed
         ("overlap_s", "f8"),  # how long it has been inside an older track
         ("confirmed", "i8"),
         ("score", "f8"),
+        ("best_probability", "f8"),
         ("label", "i8"),
         ("class_votes", "f8", (class_count,)),
         ("heading_votes", "f8", (2,)),  # for the yaw, and for its opposite
@@ -75,15 +77,18 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
     """Take in one box for each track."""
     errors = errors_of(tracks, ego, settings)
     measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
-    _set_motion(tracks, motion_of(tracks).corrected(measured, errors))
+    _set_motion(tracks, motion_of(tracks).corrected(measured, errors, tracks["age_s"]))
     agrees = _correct_shape(tracks, _shapes(boxes), SHAPE_ERROR**2)
     _vote_on_heading(tracks, boxes, agrees)
     _vote_on_class(tracks, boxes)
     # A missed frame counts as a score of zero, so a box that flickers stays weak.
     kept, recent = (np.exp(-tracks[name] / SCORE_MEMORY_S) for name in ("unseen_s", "step_s"))
     tracks["score"] = kept * tracks["score"] + (1 - recent) * boxes.scores
+    tracks["best_probability"] = np.maximum(tracks["best_probability"], boxes.probabilities)
+    missed_s = tracks["unseen_s"] - tracks["step_s"]
+    tracks["lead_s"] = np.maximum(tracks["lead_s"] - missed_s, 0) + tracks["step_s"]
     tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
-    tracks["confirmed"] |= tracks["age_s"] >= settings.confirm_s
+    tracks["confirmed"] |= tracks["lead_s"] >= settings.confirm_s
 
 
 def fuse(tracks: Table, others: Table) -> None:
@@ -130,7 +135,7 @@ def motion_of(tracks: Table) -> Motion:
 
 
 def errors_of(tracks: Table, ego: Floats, settings: TrackSettings) -> Floats:
-    return error_axes(tracks["position"] - ego, _speeds(tracks), tracks["age_s"], settings)
+    return error_axes(tracks["position"] - ego, _speeds(tracks), settings)
 
 
 def _set_motion(tracks: Table, motion: Motion) -> None:

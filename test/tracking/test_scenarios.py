@@ -166,6 +166,35 @@ def test_a_second_box_on_a_tracked_car_starts_no_track():
     assert {tuple(found.ids) for _, found, _ in steps} == {(0, 1)}
 
 
+@pytest.mark.parametrize(
+    ("place", "tracks"), [((21, 0), 1), ((20, 1), 2)], ids=["behind", "beside"]
+)
+def test_a_weak_box_on_a_stronger_ones_viewing_ray_starts_no_track(place, tracks):
+    pair = [box(1, 20, 0, name="pedestrian"), box(2, *place, name="pedestrian", probability=0.3)]
+    steps = follow(lambda t: pair, 1)
+    assert len(all_ids(steps)) == tracks
+    assert {tuple(found.ids) for _, found, _ in steps} == {(0, 1)}
+
+
+def test_a_pedestrian_who_grows_faint_behind_another_is_still_followed():
+    def pair(t):
+        behind = box(2, 21, 0, name="pedestrian", probability=0.6 if t < 1 else 0.3)
+        return [box(1, 20, 0, name="pedestrian"), behind]
+
+    assert follow(pair, 4)[-1][2].states.tolist() == [TrackState.CONFIRMED] * 2
+
+
+def test_a_box_that_only_one_chain_of_memories_sees_is_never_confirmed():
+    steps = follow(lambda t: [box(1, 20, 0, probability=0.5)] * (round(12 * t) % 6 == 0), 3)
+    assert {state for _, _, tracks in steps for state in tracks.states} == {TrackState.TENTATIVE}
+
+
+@pytest.mark.parametrize("speed", [0, 1.3, 9])
+def test_a_new_track_starts_with_its_boxs_velocity(speed):
+    [(_, _, tracks)] = follow(lambda t: [box(1, 20, 0, vx=speed)], 1 / 12)
+    assert tracks.velocities[0, 0] == pytest.approx(speed, rel=0.15, abs=0.01)
+
+
 def test_class_and_heading_do_not_flicker():
     def doubtful(t):
         odd = round(12 * t) % 3 == 2

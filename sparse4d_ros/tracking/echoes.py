@@ -1,0 +1,33 @@
+"""Unsure of a distance, the network puts a second, weaker box on the same viewing ray."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.tracking.motion import error_axes
+from sparse4d_ros.tracking.settings import TrackSettings
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+REACH_M = 3.0
+SIGMAS = 3.0  # of the stronger box's position error
+WEAKER = 0.8  # a neighbour's box is about as probable
+SURE = 0.4  # a box this probable is no second guess
+
+
+def find_echoes(boxes: Detections, ego: Floats, settings: TrackSettings) -> Mask:
+    places, probabilities = boxes.centers[:, :2], boxes.probabilities
+    pairs = KDTree(places, balanced_tree=False).query_pairs(REACH_M, output_type="ndarray")
+    strong, weak = np.concatenate([pairs, pairs[:, ::-1]]).T
+    suspect = probabilities[weak] < np.minimum(WEAKER * probabilities[strong], SURE)
+    suspect &= boxes.labels[weak] == boxes.labels[strong]
+    strong, weak = strong[suspect], weak[suspect]
+    axes = error_axes(places[strong] - ego, np.zeros(len(strong)), settings)[:, :2, :2]
+    sigmas = ((places[weak] - places[strong])[:, None] @ axes)[:, 0] / (axes**2).sum(axis=1)
+    echoes = np.zeros(len(boxes), bool)
+    echoes[weak[np.hypot(*sigmas.T) < SIGMAS]] = True
+    return echoes
