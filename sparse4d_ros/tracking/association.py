@@ -20,8 +20,8 @@ REACH_M = 15.0
 FREEDOM = 6  # degrees, of the Student distribution
 
 # Log odds that a box continues a track, on top of the density of its position.
-ANY_BOX = 6.5
-SAME_NETWORK_ID = 8.0
+ANY_BOX = 8.0
+SAME_NETWORK_ID = 5.0
 OTHER_CLASS = -2.5
 OTHER_VELOCITY, OTHER_VELOCITY_M_S = -2.0, 4.0
 TENTATIVE = -1.0
@@ -31,7 +31,7 @@ PER_LOG_PROBABILITY = 1.5
 # Distances between centres, as shares of the boxes' length and width.
 OVERLAP = 0.6  # too close for two objects
 SAME_SPOT = 0.15  # too close even for noise
-MERGE_AFTER_S = 0.2
+MERGE_AFTER_S, NEIGHBOURS_MERGE_AFTER_S = 0.09, 0.4
 NEIGHBOUR_SCORE_SHARE = 0.6
 
 
@@ -93,7 +93,9 @@ def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float)
     overlap_s = (tracks["overlap_s"][juniors] + dt_s) * (~neighbours | (spans < SAME_SPOT))
     tracks["overlap_s"] = 0.0
     tracks["overlap_s"][juniors] = overlap_s
-    waits_s = np.where(neighbours, 2, tracks["confirmed"][juniors]) * MERGE_AFTER_S
+    waits_s = np.where(
+        neighbours, NEIGHBOURS_MERGE_AFTER_S, tracks["confirmed"][juniors] * MERGE_AFTER_S
+    )
     return np.asarray(pairs[overlap_s >= waits_s])
 
 

@@ -16,7 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 REACH_M = 3.0
 SIGMAS = 3.0  # of the stronger box's position error
 WEAKER = 0.8  # a neighbour's box is about as probable
-SURE = 0.4  # a box this probable is no second guess
+SURE = 0.5  # a box this probable is no second guess
 
 
 def find_echoes(boxes: Detections, ego: Floats, settings: TrackSettings) -> Mask:

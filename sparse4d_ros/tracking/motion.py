@@ -20,12 +20,13 @@ MODES, STATE = 3, 8
 MODE_SHARES = np.array([0.5, 0.4, 0.1])
 SWITCHES_PER_S = np.array([[0.0, 0.01, 0.03], [0.02, 0.0, 0.2], [0.2, 0.8, 0.0]])  # row to column
 ACCELERATION_NOISE = np.array([0.0, 0.1, 4.0])  # m^2/s^3
-STANDING_DRIFT = 0.003  # m^2/s, of the ego pose as much as of the object
+# The network has a memory of its own, so when it moves a box, it usually knows better than before.
+POSITION_DRIFT = np.array([0.04, 0.25, 1.0])  # m^2/s
 STANDING_SPEED_M_S = 0.03
 UNKNOWN_M = 30.0
 UNKNOWN_M_S = np.array([STANDING_SPEED_M_S, 8.0, 8.0])
 
-PERSISTENT_SHARE = np.array([0.75, 0.75, 0.5, 0.5])  # of the error's variance
+PERSISTENT_SHARE = 0.5  # of the error's variance
 PERSISTENCE_S = np.array([1.5, 1.5, 0.5, 0.5])
 FIRST_VELOCITY_ERROR_M_S, SETTLING_S = 3.0, 0.2
 
@@ -102,7 +103,7 @@ def error_axes(offsets: Floats, speeds: Floats, settings: TrackSettings) -> Floa
     Cameras place an object well across the viewing ray and poorly along it, and worse with range.
     """
     ranges_m = np.maximum(np.hypot(offsets[:, 0], offsets[:, 1]), 1e-6)
-    along = settings.position_error_m * (0.35 + 0.035 * ranges_m)
+    along = settings.position_error_m * (0.15 + 0.025 * ranges_m + 0.0006 * ranges_m**2)
     across = settings.position_error_m * (0.25 + 0.008 * ranges_m)
     bearings = np.arctan2(offsets[:, 1], offsets[:, 0])
     cos, sin = np.cos(bearings), np.sin(bearings)
@@ -134,7 +135,7 @@ def _transitions(dt_s: float) -> tuple[Floats, Floats]:
     step[:], noise[:] = np.diag([1, 1, 1, 1, *kept]), np.diag([0, 0, 0, 0, *(1 - kept**2)])
     for position, velocity in ((0, 2), (1, 3)):
         step[CRUISING:, position, velocity] = dt_s
-        noise[:, position, position] = kicks * dt_s**2 / 3 + STANDING_DRIFT * span_s
+        noise[:, position, position] = kicks * dt_s**2 / 3 + POSITION_DRIFT * span_s
         noise[:, position, velocity] = noise[:, velocity, position] = kicks * dt_s / 2
         noise[:, velocity, velocity] = kicks
         step[STANDING, velocity, velocity] = 0.0

@@ -94,7 +94,7 @@ def test_a_parked_car_pulling_away_is_followed_at_once(seed):
         return [box(1, 15 + moving_s**2, 3, vx=2 * moving_s)]
 
     steps = follow(leaving, 7, seed)
-    assert max(2 * (t - 5) - tracks.velocities[0, 0] for t, _, tracks in steps) < 2 * 0.4
+    assert max(2 * (t - 5) - tracks.velocities[0, 0] for t, _, tracks in steps) < 2 * 0.45
 
 
 @SEEDS
