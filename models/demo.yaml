@@ -2,8 +2,8 @@
 name: demo
 classes: [car, truck, bus, bicycle, pedestrian, traffic_cone]
 range_m: 35
-input: {height: 128, width: 384, focal_px: [185, 310], horizon_row: [18, 36]}
-backbone: {kind: compact, channels: [16, 32, 64, 96], blocks: [1, 1, 1]}
-decoder: {width: 64, layers: 3, groups: 4, instances: 128, remembered: 64, outputs: 64, position_scale_m: 15}
+input: {height: 192, width: 576, focal_px: [277, 465], horizon_row: [27, 54]}
+backbone: {kind: compact, channels: [16, 32, 64, 96], blocks: [1, 2, 2]}
+decoder: {width: 64, layers: 4, groups: 4, instances: 128, remembered: 64, outputs: 64, position_scale_m: 15}
 weights: demo.safetensors
 terms: The demo weights know only the generated world. They detect nothing useful in real images.

@@ -28,7 +28,8 @@ def seeded_checkpoint(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_checkpoint(tmp_path_factory):
-    """The demo model's architecture with seeded random weights: quick, and blind."""
+    """The demo model's first, smaller architecture with seeded random weights: quick, and blind."""
     from parity.weights import save_random
 
-    return save_random("demo", tmp_path_factory.mktemp("weights") / "tiny.safetensors")
+    model = Path(__file__).parents[1] / "config" / "recipes" / "demo_first_model.yaml"
+    return save_random(model, tmp_path_factory.mktemp("weights") / "tiny.safetensors")

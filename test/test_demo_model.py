@@ -26,10 +26,10 @@ def score(scenes, precision):
 def test_the_demo_model_keeps_its_score(scenes):
     scorer = score(scenes, "fp32")
     found = scorer.detection_scores() | scorer.tracking_scores("tracks")
-    pinned = {"mAP": 0.781, "mAVE": 0.245, "mAOE": 0.116, "AMOTA": 0.842}
+    pinned = {"mAP": 0.901, "mAVE": 0.161, "mAOE": 0.043, "AMOTA": 0.916}
     assert {name: found[name] for name in pinned} == pytest.approx(pinned, abs=0.02)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_lower_precision_costs_little(scenes, precision):
-    assert score(scenes, precision).detection_scores()["mAP"] > 0.771
+    assert score(scenes, precision).detection_scores()["mAP"] > 0.891

@@ -1,7 +1,7 @@
 # A short fine-tuning of the demo weights, on other scenes than they were trained on.
 schedule:
   steps: 300
-  batch: 24
+  batch: 8
   clip_frames: 10
   skip_share: 0.15
   learning_rate: 6e-4
