@@ -9,7 +9,7 @@ import numpy as np
 from sparse4d_ros.ros.bench import time_node
 from sparse4d_ros.simulation.scenes import generate_scene
 
-CROWDED = {"tracking.birth_probability": 0.01, "score_threshold": 0}
+CROWDED = {"tracking.birth_probability": 0.01, "score_threshold": 0, "instances": 50}
 
 if __name__ == "__main__":
     frames = [labelled.frame for labelled in generate_scene(0, sweeps=True)]

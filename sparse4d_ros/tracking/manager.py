@@ -40,8 +40,7 @@ class TrackManager:
         """Returns the same boxes under their tracks' IDs, and the tracks. All in the base frame."""
         dt_s = self._advance_to(frame.stamp_ns)
         boxes, ego = detections.transformed(frame.fixed_from_base), frame.fixed_from_model[:2, 3]
-        echoes = find_echoes(boxes, ego, self.settings)
-        rows = self._rows_continued_by(boxes, echoes, ego)
+        rows, echoes = self._associate(boxes, ego)
         loose = rows < 0
         ids = np.empty(len(boxes), np.int64)
         ids[~loose] = self._tracks["id"][rows[~loose]]
@@ -73,14 +72,15 @@ class TrackManager:
         table.predict(self._tracks, max(dt_s, 1e-6))
         return dt_s
 
-    def _rows_continued_by(self, boxes: Detections, echoes: Mask, ego: Floats) -> Rows:
-        """For each box, its track's row or -1."""
+    def _associate(self, boxes: Detections, ego: Floats) -> tuple[Rows, Mask]:
+        """For each box, its track's row or -1, and whether it is an echo of another."""
         usable = np.flatnonzero(boxes.probabilities >= KEEP_SHARE * self._births[boxes.labels])
+        rows, echoes, boxes = np.full(len(boxes), -1), np.zeros(len(boxes), bool), boxes[usable]
+        echoes[usable] = find_echoes(boxes, ego, self.settings)
         errors = table.errors_of(self._tracks, ego, self.settings)
-        matched_rows, matched_boxes = match(self._tracks, boxes[usable], echoes[usable], errors)
-        rows = np.full(len(boxes), -1)
+        matched_rows, matched_boxes = match(self._tracks, boxes, echoes[usable], errors)
         rows[usable[matched_boxes]] = matched_rows
-        return rows
+        return rows, echoes
 
     def _correct(self, rows: Rows, boxes: Detections, ego: Floats) -> None:
         seen = self._tracks[rows]
