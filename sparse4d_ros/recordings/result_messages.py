@@ -12,8 +12,8 @@ WARMING_UP, DEGRADED, LATE = 1, 2, 4  # TrackArray's status flags
 
 
 class ResultMessages:
-    """Send each array before asking for the next: its entries are filled again, which takes rclpy
-    a fifth of the time that new ones would."""
+    """Send each array before asking for the next: its entries are filled again, since rclpy is
+    slow to build new ones."""
 
     def __init__(self, make: MessageMaker) -> None:
         self._types = make.types

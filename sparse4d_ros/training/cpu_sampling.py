@@ -1,4 +1,4 @@
-"""Inference's CPU Sampler, with a gradient. It takes a third off a small model's step."""
+"""Inference's CPU Sampler, with a gradient. It takes a quarter off a small model's step."""
 
 from typing import Any
 
