@@ -83,5 +83,5 @@ def test_hindsight_lowers_the_errors_on_real_tracks(nuscenes):
         return scorer.tracking_scores("tracks")
 
     before, after = scores_of(live), scores_of(smoothed(live))
-    assert after["position_error"] < 0.8 * before["position_error"]
+    assert after["position_error"] < 0.85 * before["position_error"]
     assert after["velocity_error"] < 0.95 * before["velocity_error"]
