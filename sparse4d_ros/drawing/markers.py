@@ -49,8 +49,8 @@ class Marker:
 class MarkerScene:
     """Remembers where the shown boxes have been."""
 
-    def __init__(self, min_score: float = style.MIN_SCORE) -> None:
-        self.min_score = min_score
+    def __init__(self) -> None:
+        self.min_score = style.MIN_SCORE
         self._trails: dict[int, deque[Floats]] = {}  # in the fixed frame
         self._stamp_ns = self._trail_stamp_ns = 0
 
