@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 from sparse4d_ros.geometry.results import Detections
 
-MIN_PROBABILITY = 0.05
+MIN_PROBABILITY = 0.15
 # What counts for and against two boxes being one object, in metres of distance.
-REACH_M, SAME_ID_M, OTHER_CLASS_M, PER_PROBABILITY_M = 2.0, 1.0, 1.0, 3.0
+REACH_M, SAME_ID_M, OTHER_CLASS_M = 3.0, 1.0, 1.0
 
 
 def link(
@@ -38,10 +38,9 @@ def _pair(boxes: Detections, earlier: Detections) -> tuple[NDArray[np.intp], NDA
         - cdist(boxes.centers[:, :2], earlier.centers[:, :2])
         + SAME_ID_M * (boxes.ids[:, None] == earlier.ids)
         - OTHER_CLASS_M * (boxes.labels[:, None] != earlier.labels)
-        - PER_PROBABILITY_M * np.abs(boxes.probabilities[:, None] - earlier.probabilities)
     )
     # Weighted, so that two sure boxes pair up before their weak duplicates do.
-    gains = gains.clip(min=0) * np.sqrt(boxes.probabilities[:, None] * earlier.probabilities)
+    gains = gains.clip(min=0) * np.outer(boxes.probabilities, earlier.probabilities) ** 2
     rows, partners = linear_sum_assignment(gains, maximize=True)
     paired = gains[rows, partners] > 0
     return likely[rows[paired]], partners[paired]
