@@ -1,6 +1,6 @@
 """Moving 3D boxes."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar
 
@@ -33,11 +33,11 @@ class Boxes:
 
     def __getitem__(self: SomeBoxes, rows: Any) -> SomeBoxes:
         """The boxes picked by a mask, a slice or an array of indices."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
         picked: dict[str, Any] = {
-            name: column[rows] for name, column in columns.items() if isinstance(column, np.ndarray)
+            name: column[rows] if isinstance(column, np.ndarray) else column
+            for name, column in vars(self).items()
         }
-        return replace(self, **picked)
+        return type(self)(**picked)
 
     @property
     def names(self) -> list[str]:

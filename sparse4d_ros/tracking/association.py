@@ -10,23 +10,23 @@ from scipy.spatial import KDTree
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.tracking.echoes import SURE, Mask
-from sparse4d_ros.tracking.motion import observation
 from sparse4d_ros.tracking.table import SIZE, YAW, Table, motion_of
 
 Rows: TypeAlias = NDArray[np.int64]
 
 NEAREST_BOXES = 6  # weighed for each track
 REACH_M = 15.0
+# After a long absence a track could be almost anywhere, and would pass its ID to a newcomer.
+ABSENT_S, RETURN_M, RETURN_SHARE = 1.2, 3.0, 0.25  # the share is of the distance coasted
 FREEDOM = 6  # degrees, of the Student distribution
 
 # Log odds that a box continues a track, on top of the density of its position.
 ANY_BOX = 8.0
 SAME_NETWORK_ID = 5.0
-OTHER_CLASS = -2.5
+OTHER_CLASS = -4.0
 OTHER_VELOCITY, OTHER_VELOCITY_M_S = -2.0, 4.0
 TENTATIVE = -1.0
-PER_UNSEEN_S = -0.5
-PER_LOG_PROBABILITY = 1.5
+PER_LOG_PROBABILITY = 2.0
 
 # Distances between centres, as shares of the boxes' length and width.
 OVERLAP = 0.6  # too close for two objects
@@ -40,31 +40,32 @@ def match(tracks: Table, boxes: Detections, echoes: Mask, errors: Floats) -> tup
 
     What looks like an echo may be a half-hidden neighbour, if that once had a sure box.
     """
-    mean, covariance = motion_of(tracks).merged()
-    observe, noise = observation(errors)
-    expected = (observe[:, :2] @ mean[..., None])[..., 0]
-    spread = observe[:, :2] @ covariance @ observe[:, :2].swapaxes(1, 2) + noise[:, :2, :2]
+    expected, spread = motion_of(tracks).expected_places(errors)
     tree = KDTree(boxes.centers[:, :2], balanced_tree=False)
     _, nearest = tree.query(expected, NEAREST_BOXES, distance_upper_bound=REACH_M)
     rows, ranks = np.nonzero(nearest < len(boxes))
     columns = nearest[rows, ranks]
 
     confirmed, unseen_s = tracks["confirmed"][rows], tracks["unseen_s"][rows]
-    surprise = boxes.velocities[columns, :2] - mean[rows, 2:4]
+    velocities = tracks["velocity"][rows]
+    surprise = boxes.velocities[columns, :2] - velocities
     # A new track's velocity is a guess, so it may have moved as this box says.
     doubt = surprise * (0.5 * unseen_s * (1 - confirmed))[:, None]
     spread = spread[rows] + doubt[:, :, None] * doubt[:, None]
+    offsets = boxes.centers[columns, :2] - expected[rows]
     gains = (
         ANY_BOX
-        + _log_densities(boxes.centers[columns, :2] - expected[rows], spread)
+        + _log_densities(offsets, spread)
         + SAME_NETWORK_ID * (tracks["network_id"][rows] == boxes.ids[columns])
         + OTHER_CLASS * (tracks["label"][rows] != boxes.labels[columns])
         + OTHER_VELOCITY * confirmed * np.minimum(np.hypot(*surprise.T) / OTHER_VELOCITY_M_S, 1)
         + TENTATIVE * (1 - confirmed)
-        + PER_UNSEEN_S * unseen_s
         + PER_LOG_PROBABILITY * np.log(boxes.probabilities[columns])
     )
     gains[echoes[columns] & (tracks["best_probability"][rows] < SURE)] = 0
+    return_m = RETURN_M + RETURN_SHARE * unseen_s * np.hypot(*velocities.T)
+    gains[(unseen_s > ABSENT_S) & (np.hypot(*offsets.T) > return_m)] = 0
+    gains *= np.sqrt(boxes.probabilities[columns])  # a sure box chooses before its faint neighbours
     costs = np.zeros((len(boxes), len(tracks)))  # SciPy would copy a tall matrix, or one of gains
     costs[columns, rows] = -np.maximum(gains, 0.0)
     columns, rows = linear_sum_assignment(costs)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.tracking.motion import error_axes
+from sparse4d_ros.tracking.box_errors import error_axes
 from sparse4d_ros.tracking.settings import TrackSettings
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -26,7 +26,8 @@ def find_echoes(boxes: Detections, ego: Floats, settings: TrackSettings) -> Mask
     suspect = probabilities[weak] < np.minimum(WEAKER * probabilities[strong], SURE)
     suspect &= boxes.labels[weak] == boxes.labels[strong]
     strong, weak = strong[suspect], weak[suspect]
-    axes = error_axes(places[strong] - ego, np.zeros(len(strong)), settings)[:, :2, :2]
+    speeds = np.zeros(len(weak))
+    axes = error_axes(places[strong] - ego, speeds, probabilities[strong], settings)[:, :2, :2]
     sigmas = ((places[weak] - places[strong])[:, None] @ axes)[:, 0] / (axes**2).sum(axis=1)
     echoes = np.zeros(len(boxes), bool)
     echoes[weak[np.hypot(*sigmas.T) < SIGMAS]] = True

@@ -13,7 +13,7 @@ from sparse4d_ros.tracking.association import Rows, duplicates, match
 from sparse4d_ros.tracking.echoes import Mask, find_echoes
 from sparse4d_ros.tracking.settings import TrackSettings
 
-KEEP_SHARE = 0.5  # of the birth probability: a weaker box does not keep a track alive
+KEEP_SHARE = 0.75  # of the birth probability: a weaker box does not keep a track alive
 TENTATIVE_PATIENCE_S = 0.55  # one missed frame at 2 Hz
 
 
@@ -49,13 +49,14 @@ class TrackManager:
         born = np.flatnonzero(loose & ~echoes & (boxes.probabilities >= self._births[boxes.labels]))
         if len(born):
             rows[born] = len(self._tracks) + np.arange(len(born))
-            self._tracks = np.concatenate([self._tracks, table.started(boxes[born], ids[born])])
+            new = table.started(boxes[born], ids[born])
+            self._tracks = np.concatenate([self._tracks, new], dtype=new.dtype)
         self._correct(rows[rows >= 0], boxes[rows >= 0], ego)
         self._merge_tracks(ids, dt_s)
 
         loose[born] = ~(ids[born, None] == self._tracks["id"]).any(axis=1)  # if merged away at once
         self._loose_ids = dict(zip(boxes.ids[loose].tolist(), ids[loose].tolist(), strict=True))
-        tracks = table.published(self._tracks[self._shown()], self.classes, frame)
+        tracks = table.published(self._tracks.take(self._shown()), self.classes, frame)
         return replace(detections, ids=ids), tracks
 
     def _advance_to(self, stamp_ns: int) -> float:
@@ -68,7 +69,7 @@ class TrackManager:
         alive &= (self._tracks["confirmed"] == 1) | (unseen_s <= TENTATIVE_PATIENCE_S)
         alive |= unseen_s == 0  # it gets its chance in this frame, however slow the cameras
         if not alive.all():
-            self._tracks = self._tracks[alive]
+            self._tracks = self._tracks.compress(alive)
         table.predict(self._tracks, max(dt_s, 1e-6))
         return dt_s
 
@@ -83,9 +84,9 @@ class TrackManager:
         return rows, echoes
 
     def _correct(self, rows: Rows, boxes: Detections, ego: Floats) -> None:
-        seen = self._tracks[rows]
+        seen = self._tracks.take(rows)
         table.correct(seen, boxes, ego, self.settings)
-        self._tracks[rows] = seen
+        self._tracks.put(rows, seen)
 
     def _ids_for(self, network_ids: Rows) -> Rows:
         """A box without a track keeps one ID for as long as the network does."""
@@ -110,7 +111,7 @@ class TrackManager:
                     tracks[column][junior] = tracks[column][senior]
                 tracks[senior] = tracks[junior]
         if not kept.all():
-            self._tracks = tracks[kept]
+            self._tracks = tracks.compress(kept)
 
     def _shown(self) -> Rows:
         limits_s = np.where(self._tracks["confirmed"], self.settings.coast_s, 0.0)

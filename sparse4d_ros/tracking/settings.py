@@ -13,7 +13,7 @@ def _setting(default: float, low: float, high: float, description: str) -> Any:
 @dataclass(frozen=True)
 class TrackSettings:
     birth_probability: float = _setting(
-        0.2, 0.01, 1.0, "The class probability that starts a track. Half of it keeps one alive."
+        0.2, 0.01, 1.0, "The class probability that starts a track. 75% of it keeps one alive."
     )
     birth_probability_by_class: dict[str, float] = field(
         default_factory=dict, metadata={"description": "Birth probabilities for single classes."}
@@ -23,7 +23,7 @@ class TrackSettings:
     )
     coast_s: float = _setting(1.2, 0.0, 10.0, "How long an unseen track is still published.")
     cooldown_s: float = _setting(
-        3.0, 0.0, 30.0, "How long after it was last seen an object can get its ID back."
+        6.0, 0.0, 30.0, "How long after it was last seen an object can get its ID back."
     )
     position_error_m: float = _setting(
         0.55, 0.01, 10.0, "The model's mean position error: mATE in `sparse4d eval`."

@@ -13,7 +13,7 @@ from sparse4d_ros.tracking.settings import TrackSettings
 from sparse4d_ros.tracking.table import Table
 
 BLOCK_S = 10.0  # results are smoothed this much at a time,
-MARGIN_S = 4.0  # with this much more on either side; longer than a track's cool-down
+SETTLING_S = 1.0  # with this and a track's longest gap on either side
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,13 @@ class _Moment:
 
 
 def smoothed(results: Iterable[Result], settings: TrackSettings | None = None) -> Iterator[Result]:
-    """The same results with better tracks, up to BLOCK_S + MARGIN_S later.
+    """The same results with better tracks, up to BLOCK_S + SETTLING_S + `cooldown_s` later.
 
     A track runs without gaps from its first box to its last, under one class. Those that were
     never confirmed are dropped. The results need all their detections: a score threshold of 0.
     """
     settings = settings or TrackSettings()
+    margin_s = settings.cooldown_s + SETTLING_S
     window: list[_Moment] = []
     waiting: list[Result] = []
 
@@ -58,12 +59,12 @@ def smoothed(results: Iterable[Result], settings: TrackSettings | None = None) -
             window.clear()
         window.append(_Moment.of(result))
         waiting.append(result)
-        if seconds_between(waiting[0].frame, result.frame) >= BLOCK_S + MARGIN_S:
+        if seconds_between(waiting[0].frame, result.frame) >= BLOCK_S + margin_s:
             yield from release(
-                sum(seconds_between(r.frame, result.frame) > MARGIN_S for r in waiting)
+                sum(seconds_between(r.frame, result.frame) > margin_s for r in waiting)
             )
             window[:] = [
-                m for m in window if seconds_between(m.frame, waiting[0].frame) <= MARGIN_S
+                m for m in window if seconds_between(m.frame, waiting[0].frame) <= margin_s
             ]
     if waiting:
         yield from release(len(waiting))

@@ -1,6 +1,7 @@
 """All that is known of each track, a row each, in the fixed frame."""
 
 from dataclasses import replace
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, invert, yaw_rotations
 from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
-from sparse4d_ros.tracking.motion import MODES, STATE, Motion, error_axes
+from sparse4d_ros.tracking.box_errors import error_axes
+from sparse4d_ros.tracking.kalman import STATE
+from sparse4d_ros.tracking.motion import MODES, Motion
 from sparse4d_ros.tracking.settings import TrackSettings
 
 Table: TypeAlias = np.ndarray  # structured
@@ -29,6 +32,11 @@ CLIMB_M_S = 0.3  # vertical speed is not estimated
 
 
 def empty_table(rows: int, class_count: int) -> Table:
+    return np.zeros(rows, _row_type(class_count))
+
+
+@cache
+def _row_type(class_count: int) -> np.dtype:
     columns = [
         ("id", "i8"),
         ("network_id", "i8"),  # of the last box
@@ -39,6 +47,7 @@ def empty_table(rows: int, class_count: int) -> Table:
         ("overlap_s", "f8"),  # how long it has been inside an older track
         ("confirmed", "i8"),
         ("score", "f8"),
+        ("probability", "f8"),  # of the last box
         ("best_probability", "f8"),
         ("label", "i8"),
         ("class_votes", "f8", (class_count,)),
@@ -51,7 +60,7 @@ def empty_table(rows: int, class_count: int) -> Table:
         ("means", "f8", (MODES, STATE)),
         ("covariances", "f8", (MODES, STATE, STATE)),
     ]
-    return np.zeros(rows, columns)
+    return np.dtype(columns)
 
 
 def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
@@ -75,6 +84,7 @@ def predict(tracks: Table, dt_s: float) -> None:
 
 def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettings) -> None:
     """Take in one box for each track."""
+    tracks["probability"] = boxes.probabilities
     errors = errors_of(tracks, ego, settings)
     measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
     _set_motion(tracks, motion_of(tracks).corrected(measured, errors, tracks["age_s"]))
@@ -135,7 +145,7 @@ def motion_of(tracks: Table) -> Motion:
 
 
 def errors_of(tracks: Table, ego: Floats, settings: TrackSettings) -> Floats:
-    return error_axes(tracks["position"] - ego, _speeds(tracks), settings)
+    return error_axes(tracks["position"] - ego, _speeds(tracks), tracks["probability"], settings)
 
 
 def _set_motion(tracks: Table, motion: Motion) -> None:

@@ -65,11 +65,28 @@ def test_a_car_hidden_for_a_second_coasts_and_keeps_its_id(seed, rate_hz):
     assert steps[-1][1].ids.tolist() == [0]
 
 
-@pytest.mark.parametrize(("away_s", "ids"), [(2.5, {0}), (3.5, {0, 1})])
+@pytest.mark.parametrize(("away_s", "ids"), [(5.5, {0}), (6.5, {0, 1})])
 def test_an_id_is_given_back_only_within_the_cool_down(away_s, ids):
-    steps = follow(lambda t: [] if 1 < t < 1 + away_s else [box(int(t), 10 + t, 3, vx=1)], 5)
+    steps = follow(lambda t: [] if 1 < t < 1 + away_s else [box(int(t), 10 + t, 3, vx=1)], 8)
     assert all_ids(steps) == ids
     assert len(steps[36][2]) == 0  # at 3 s it is no longer published
+
+
+@pytest.mark.parametrize(("speed", "ids"), [(0, {0, 1}), (10, {0})])
+def test_how_far_off_an_absent_object_may_return_depends_on_how_far_it_went(speed, ids):
+    def returning(t):
+        return [] if 1 < t < 4 else [box(int(t), speed * t - 4 * (t > 1), 20, vx=speed)]
+
+    assert all_ids(follow(returning, 5)) == ids
+
+
+def test_a_track_that_began_on_faint_boxes_gives_way_to_sure_ones():
+    def emerging(t):
+        return [box(1, 17, 0, probability=0.2) if t < 2 else box(1, 20, 0, probability=0.9)]
+
+    steps = follow(emerging, 2.5)
+    assert all_ids(steps) == {0}
+    assert steps[-1][2].centers[0, 0] == pytest.approx(20, abs=0.5)
 
 
 @SEEDS
@@ -94,7 +111,7 @@ def test_a_parked_car_pulling_away_is_followed_at_once(seed):
         return [box(1, 15 + moving_s**2, 3, vx=2 * moving_s)]
 
     steps = follow(leaving, 7, seed)
-    assert max(2 * (t - 5) - tracks.velocities[0, 0] for t, _, tracks in steps) < 2 * 0.45
+    assert max(2 * (t - 5) - tracks.velocities[0, 0] for t, _, tracks in steps) < 2 * 0.4
 
 
 @SEEDS
@@ -125,7 +142,7 @@ def test_two_pedestrians_walking_together_stay_two(seed, apart):
 
 def test_a_track_is_born_at_0_2_and_lives_on_below_it():
     def fading(t):
-        return [box(1, 20, 0, probability=0.2 if t == 1 else 0.12)]
+        return [box(1, 20, 0, probability=0.2 if t == 1 else 0.16)]
 
     steps = follow(fading, 5)
     assert [len(tracks) for _, _, tracks in steps] == [0] * 12 + [1] * 48
@@ -253,7 +270,7 @@ def test_utm_sized_coordinates_change_nothing():
     [
         ({"position_error_m": 0.0}, "position_error_m must be 0.01 to 10"),
         ({"birth_probability_by_class": {"car": 20.0}}, "birth probability of car must be"),
-        ({"coast_s": 5.0}, "must not exceed cooldown_s"),
+        ({"coast_s": 7.0}, "must not exceed cooldown_s"),
     ],
 )
 def test_impossible_settings_are_named(settings, message):

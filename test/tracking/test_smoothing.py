@@ -10,7 +10,7 @@ from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.recordings.categories import DETECTION_CLASSES
 from sparse4d_ros.recordings.dataroot import Dataroot
 from sparse4d_ros.tracking.manager import TrackManager
-from sparse4d_ros.tracking.smoothing import BLOCK_S, MARGIN_S, smoothed
+from sparse4d_ros.tracking.smoothing import smoothed
 
 
 def tracked(moments, classes=CLASSES):
@@ -41,6 +41,11 @@ def test_a_gap_is_filled_along_the_path_and_nothing_trails_the_last_box():
     assert tracks[10].velocities[0, :2] == pytest.approx([3.75, 0], abs=0.1)
 
 
+def test_the_longest_gap_is_filled_also_where_two_blocks_meet():
+    results = smoothed(at_4_hz(lambda t: [box(1, 10, 4)] * (not 9.5 < t < 15.25), range(100)))
+    assert [result.tracks.ids.tolist() for result in results] == [[0]] * 100
+
+
 def test_a_wrong_first_box_is_put_right_and_a_blip_is_dropped():
     def doubtful(t):
         if t == 0:
@@ -59,7 +64,7 @@ def test_an_endless_recording_comes_out_in_order_after_a_bounded_lag():
         assert result.tracks.centers[:, 0] == pytest.approx([index / 4], abs=0.05)
         if index == 100:
             break
-    assert next(read) <= 101 + 4 * (BLOCK_S + MARGIN_S)
+    assert next(read) <= 101 + 4 * 17
 
 
 def test_each_lap_is_smoothed_alone_and_may_be_empty():
@@ -83,5 +88,5 @@ def test_hindsight_lowers_the_errors_on_real_tracks(nuscenes):
         return scorer.tracking_scores("tracks")
 
     before, after = scores_of(live), scores_of(smoothed(live))
-    assert after["position_error"] < 0.85 * before["position_error"]
+    assert after["position_error"] < 0.8 * before["position_error"]
     assert after["velocity_error"] < 0.95 * before["velocity_error"]
