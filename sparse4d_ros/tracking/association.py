@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.tracking.echoes import SURE, Mask
+from sparse4d_ros.tracking.box_errors import SURE
+from sparse4d_ros.tracking.echoes import Mask
 from sparse4d_ros.tracking.table import SIZE, YAW, Table, motion_of
 
 Rows: TypeAlias = NDArray[np.int64]

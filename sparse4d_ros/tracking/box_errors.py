@@ -7,6 +7,7 @@ from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.tracking.settings import TrackSettings
 
 TYPICAL_PROBABILITY = 0.7  # of a box with the model's usual error
+SURE = 0.5  # a box this probable is no second guess
 
 
 def error_axes(

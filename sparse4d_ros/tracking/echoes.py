@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.tracking.box_errors import error_axes
+from sparse4d_ros.tracking.box_errors import SURE, error_axes
 from sparse4d_ros.tracking.settings import TrackSettings
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -16,7 +16,6 @@ Mask: TypeAlias = NDArray[np.bool_]
 REACH_M = 3.0
 SIGMAS = 3.0  # of the stronger box's position error
 WEAKER = 0.8  # a neighbour's box is about as probable
-SURE = 0.5  # a box this probable is no second guess
 
 
 def find_echoes(boxes: Detections, ego: Floats, settings: TrackSettings) -> Mask:

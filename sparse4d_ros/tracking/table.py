@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, invert, yaw_rotations
 from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
-from sparse4d_ros.tracking.box_errors import error_axes
+from sparse4d_ros.tracking.box_errors import SURE, error_axes
 from sparse4d_ros.tracking.kalman import STATE
 from sparse4d_ros.tracking.motion import MODES, Motion
 from sparse4d_ros.tracking.settings import TrackSettings
@@ -96,7 +96,8 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
     tracks["score"] = kept * tracks["score"] + (1 - recent) * boxes.scores
     tracks["best_probability"] = np.maximum(tracks["best_probability"], boxes.probabilities)
     missed_s = tracks["unseen_s"] - tracks["step_s"]
-    tracks["lead_s"] = np.maximum(tracks["lead_s"] - missed_s, 0) + tracks["step_s"]
+    seen_s = tracks["step_s"] * np.minimum(boxes.probabilities / SURE, 1)
+    tracks["lead_s"] = np.maximum(tracks["lead_s"] - missed_s, 0) + seen_s
     tracks["network_id"], tracks["unseen_s"] = boxes.ids, 0.0
     tracks["confirmed"] |= tracks["lead_s"] >= settings.confirm_s
 

@@ -39,7 +39,7 @@ def all_ids(steps):
     return {id_ for _, _, tracks in steps for id_ in tracks.ids}
 
 
-@SEEDS
+@pytest.mark.parametrize("seed", range(10))
 def test_a_parked_car_stays_put_while_the_vehicle_turns(seed):
     def turning(t):
         return 15 * np.sin(0.4 * t), 15 - 15 * np.cos(0.4 * t), 0.4 * t
@@ -119,6 +119,12 @@ def test_a_clear_new_object_is_confirmed_within_a_quarter_second(seed):
     steps = follow(lambda t: [box(1, 25, -10 + 12 * t, vy=12)], 0.25, seed)
     states = [tracks.states.tolist() for _, _, tracks in steps]
     assert states == [[TrackState.TENTATIVE], [TrackState.TENTATIVE], [TrackState.CONFIRMED]]
+
+
+def test_a_faint_new_object_takes_longer_to_be_confirmed():
+    steps = follow(lambda t: [box(1, 25, 0, probability=0.25)], 5 / 12)
+    states = [tracks.states[0] for _, _, tracks in steps]
+    assert states == [TrackState.TENTATIVE] * 4 + [TrackState.CONFIRMED]
 
 
 @pytest.mark.parametrize(("seen_s", "shown_s"), [(0, 0), (0.5, 0.5 + 1.2)])
