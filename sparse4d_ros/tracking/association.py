@@ -23,7 +23,7 @@ FREEDOM = 6  # degrees, of the Student distribution
 
 # Log odds that a box continues a track, on top of the density of its position.
 ANY_BOX = 8.0
-SAME_NETWORK_ID = 5.0
+SAME_NETWORK_ID = 3.0
 OTHER_CLASS = -4.0
 OTHER_VELOCITY, OTHER_VELOCITY_M_S = -2.0, 4.0
 TENTATIVE = -1.0

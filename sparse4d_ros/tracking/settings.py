@@ -21,7 +21,7 @@ class TrackSettings:
     confirm_s: float = _setting(
         0.15, 0.0, 10.0, "A track is confirmed once seen for this much longer than missed."
     )
-    coast_s: float = _setting(1.2, 0.0, 10.0, "How long an unseen track is still published.")
+    coast_s: float = _setting(1.05, 0.0, 10.0, "How long an unseen track is still published.")
     cooldown_s: float = _setting(
         6.0, 0.0, 30.0, "How long after it was last seen an object can get its ID back."
     )

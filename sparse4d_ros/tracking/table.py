@@ -26,6 +26,8 @@ VOTE_MEMORY_S = 2.0
 VOTE_LEAD = 1.2  # a class must lead by this factor to take over
 SCORE_MEMORY_S = 0.15
 FIRST_SCORE = 0.3  # as a share of the first box's
+# A box's score also falls with range, but an object that scores 0.5 is hardly in doubt.
+SCORE_CURVE = (0.0, 0.3, 0.5, 1.0), (0.0, 0.3, 0.9, 1.0)
 CLEARLY_MOVING_M_S = 2.0
 CREEP_M_S = 0.06  # too slow to tell from standing
 CLIMB_M_S = 0.3  # vertical speed is not estimated
@@ -128,7 +130,7 @@ def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
         labels=tracks["label"].copy(),
         ids=tracks["id"].copy(),
         classes=classes,
-        scores=tracks["score"] * np.exp(-tracks["unseen_s"]),
+        scores=np.interp(tracks["score"] * np.exp(-tracks["unseen_s"]), *SCORE_CURVE),
         heading_confidences=tracks["heading_votes"][:, 0] / tracks["heading_votes"].sum(axis=1),
         position_covariances=position_covariances,
         velocity_covariances=velocity_covariances,

@@ -127,7 +127,7 @@ def test_a_faint_new_object_takes_longer_to_be_confirmed():
     assert states == [TrackState.TENTATIVE] * 4 + [TrackState.CONFIRMED]
 
 
-@pytest.mark.parametrize(("seen_s", "shown_s"), [(0, 0), (0.5, 0.5 + 1.2)])
+@pytest.mark.parametrize(("seen_s", "shown_s"), [(0, 0), (0.5, 0.5 + 1.0)])
 def test_a_false_object_soon_goes(seen_s, shown_s):
     steps = follow(lambda t: [box(1, 20, 0, probability=0.5 if t <= seen_s else 0.05)], 3)
     assert max(t for t, _, tracks in steps if len(tracks)) == pytest.approx(shown_s, abs=1 / 12)
@@ -154,6 +154,12 @@ def test_a_track_is_born_at_0_2_and_lives_on_below_it():
     assert [len(tracks) for _, _, tracks in steps] == [0] * 12 + [1] * 48
     assert steps[-1][2].states.tolist() == [TrackState.CONFIRMED]
     assert {found.ids[0] for _, found, _ in steps} == all_ids(steps) == {0}
+
+
+@pytest.mark.parametrize(("box_score", "score"), [(0.2, 0.2), (0.3, 0.3), (0.5, 0.9), (0.75, 0.95)])
+def test_a_steady_tracks_score_is_its_boxes_until_they_leave_little_doubt(box_score, score):
+    steps = follow(lambda t: [box(1, 20, 0, probability=box_score / 0.8)], 2)
+    assert steps[-1][2].scores == pytest.approx([score], abs=1e-3)
 
 
 def test_a_class_may_have_its_own_birth_probability():
