@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>sparse4d_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Streaming Sparse4D for ROS 2: 3D detection and tracking from surround cameras</description>
   <maintainer email="maintainers@example.org">The sparse4d_ros maintainers</maintainer>
   <license>Apache-2.0</license>
