@@ -9,7 +9,13 @@ import numpy as np
 from sparse4d_ros.ros.bench import time_node
 from sparse4d_ros.simulation.scenes import generate_scene
 
-CROWDED = {"tracking.birth_probability": 0.01, "score_threshold": 0, "instances": 50}
+CROWDED = {
+    "tracking.birth_probability": 0.01,
+    "tracking.confirm_s": 0.0,
+    "tracking.coast_s": 0.3,
+    "score_threshold": 0,
+    "instances": 50,
+}
 
 if __name__ == "__main__":
     frames = [labelled.frame for labelled in generate_scene(0, sweeps=True)]
