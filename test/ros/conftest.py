@@ -23,12 +23,12 @@ def scene():
 @pytest.fixture(scope="session")
 def offline(small_checkpoint):
     """What the library gives for some frames, from a fresh start."""
-    from ros.vehicle import BIRTH_PROBABILITY
+    from ros.vehicle import TRACKING
 
     from sparse4d_ros import Perception
     from sparse4d_ros.tracking.settings import TrackSettings
 
-    tracking = TrackSettings(birth_probability=BIRTH_PROBABILITY)
+    tracking = TrackSettings(**TRACKING)
     perception = Perception(None, small_checkpoint, "cpu", "fp32", 0.0, tracking)
 
     def run(frames):

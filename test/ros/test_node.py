@@ -160,8 +160,12 @@ def test_markers_follow_the_tracks_and_are_cleared_at_exit(vehicle):
     arrays = vehicle.probe.listen(MarkerArray, "sparse4d/markers")
     while not arrays:
         vehicle.drive(vehicle.fresh_frames(2))
-    track = vehicle.drive(vehicle.fresh_frames(5))[-1].array.tracks[0]
-    vehicle.probe.wait(lambda: any(str(track.id) in m.text for m in arrays[-1].markers), 10)
+    tracks = vehicle.drive(vehicle.fresh_frames(5))[-1].array.tracks
+    labels = {f"{t.class_name} {t.id}" for t in tracks if t.state != Track.TENTATIVE}
+    assert labels
+    vehicle.probe.wait(
+        lambda: labels == {m.text.split("\n")[0] for m in arrays[-1].markers if m.ns == "labels"}
+    )
     (node,) = psutil.Process(vehicle.probe.process.pid).children()
     segments = [
         Path(m.path) for m in node.memory_maps() if m.path.startswith("/dev/shm/") and m.size > 1e8

@@ -20,7 +20,7 @@ from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.simulation.rigs import default_rig
 from sparse4d_ros.simulation.scenes import generate_scene
 
-BIRTH_PROBABILITY = 0.01  # random weights are sure of nothing
+TRACKING = {"birth_probability": 0.01, "confirm_s": 0.03}  # random weights are sure of nothing
 SMALL_MODEL = {
     "name": "small",
     "classes": ["car", "pedestrian"],
@@ -62,7 +62,7 @@ def launch_small(probe, checkpoint, parameters=(), **arguments):
         "max_latency": 60,  # these three, because the machine may be busy
         "image_wait": 0.4,
         "max_pose_wait": 1.5,
-        "tracking.birth_probability": BIRTH_PROBABILITY,
+        **{f"tracking.{name}": value for name, value in TRACKING.items()},
     } | dict(parameters)
     file = probe.write("parameters.yaml", {"/**": {"ros__parameters": values}})
     probe.environment |= {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
