@@ -1,6 +1,7 @@
 """The shipped weights on scenes that they never saw. Any change to the pipeline shows here."""
 
 import pytest
+from needs import needs_bfloat16
 
 from sparse4d_ros import Perception
 from sparse4d_ros.evaluation.scorer import Scorer
@@ -30,6 +31,6 @@ def test_the_demo_model_keeps_its_score(scenes):
     assert {name: found[name] for name in pinned} == pytest.approx(pinned, abs=0.02)
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", [pytest.param("bf16", marks=needs_bfloat16), "int8"])
 def test_lower_precision_costs_little(scenes, precision):
     assert score(scenes, precision).detection_scores()["mAP"] > 0.891

@@ -45,6 +45,9 @@ def choose_precision(name: str, device: torch.device) -> str:
         return native_precisions(device)[0]
     if name == "int8" and name not in native_precisions(device):
         raise InputError("precision int8 needs device cpu, on an x86-64 processor")
+    if name == "bf16" and device.type == "cpu" and onednn.REFUSES_BFLOAT16:
+        raise InputError("this processor has no instructions for precision bf16: use fp32 or int8")
     if name == "fp16" and device.type == "cpu":
-        raise InputError("precision fp16 is for CUDA: on the CPU use bf16, int8 or fp32")
+        others = " or ".join(native_precisions(device))
+        raise InputError(f"precision fp16 is for CUDA: on this CPU use {others}")
     return name

@@ -27,7 +27,7 @@ def is_variant(spec: ModelSpec) -> bool:
 
 def check_precision(spec: ModelSpec, precision: str) -> None:
     if precision == "int8" and not has_int8(spec):
-        raise InputError(f"the backbone of model {spec.name} has no int8 form: use bf16 or fp32")
+        raise InputError(f"the backbone of model {spec.name} has no int8 form: use precision auto")
 
 
 def variant_step(network: Sparse4D, dtype: torch.dtype) -> "VariantStep":

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from needs import needs_cuda
 from parity.case import assert_parity, run_parity_case, share_within
 
 from sparse4d_ros.inference.bank import NO_MOTION
@@ -21,8 +22,6 @@ from sparse4d_ros.network.spec import DecoderSpec
 from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.training.cpu_sampling import sample_on_cpu
 from sparse4d_ros.training.sampling import sample_seen
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def test_the_tuned_cpu_path_gives_the_authors_boxes_and_ids(seeded_checkpoint):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from end_to_end import assert_matches_authors
+from needs import needs_cuda
 from scipy.spatial.transform import Rotation
 
 from sparse4d_ros import Perception
@@ -57,7 +58,7 @@ def test_real_frames_give_the_authors_inputs(nuscenes):
         assert np.abs(images[:, ::8, ::8] - theirs).max() < 2.5
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_cuda
 def test_the_default_gpu_path_gives_the_authors_boxes(seeded_checkpoint, nuscenes):
     perception = Perception(checkpoint=seeded_checkpoint, device="cuda", score_threshold=0)
     found = [
@@ -147,6 +148,12 @@ def test_fewer_instances_and_layers(tiny_checkpoint, frames):
 def test_settings_that_cannot_work_are_named(tiny_checkpoint, settings, complaint):
     with pytest.raises(InputError, match=complaint):
         Perception(checkpoint=tiny_checkpoint, **settings)
+
+
+def test_bf16_is_refused_on_a_processor_that_cannot_run_it(tiny_checkpoint, monkeypatch):
+    monkeypatch.setattr("sparse4d_ros.inference.fast.onednn.REFUSES_BFLOAT16", True)
+    with pytest.raises(InputError, match="no instructions for precision bf16: use fp32 or int8"):
+        Perception(checkpoint=tiny_checkpoint, device="cpu", precision="bf16")
 
 
 def test_the_released_weights_say_once_that_they_know_six_cameras(perception, frames, caplog):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from needs import needs_bfloat16
 from small_models import save_spec, save_untrained, small_spec
 
 from sparse4d_ros import Perception
@@ -40,20 +41,31 @@ def distances(found, wanted):
 
 
 @pytest.mark.parametrize("kind", SPECS)
-def test_each_precision_agrees_with_the_plain_operations_that_cuda_runs(kind, frames, tmp_path):
+def test_the_tuned_path_agrees_with_the_plain_operations_that_cuda_runs(kind, frames, tmp_path):
     wanted = centres(load(kind, tmp_path, precision="fp32"), frames)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sparse4d_ros.inference.fast.cpu.tune_for_cpu", lambda *_: None)
         plain = load(kind, tmp_path, precision="fp32")
     assert distances(centres(plain, frames), wanted).max() < 1e-3
-    for precision in ("bf16", "int8") if kind in ("v2", "future") else ("bf16",):
-        rough = load(kind, tmp_path, precision=precision, calibration=frames)
-        assert 0 < np.median(distances(centres(rough, frames), wanted)) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("kind", "precision"),
+    [
+        *(pytest.param(kind, "bf16", marks=needs_bfloat16) for kind in SPECS),
+        ("v2", "int8"),
+        ("future", "int8"),
+    ],
+)
+def test_lower_precisions_stay_close_to_float32(kind, precision, frames, tmp_path):
+    wanted = centres(load(kind, tmp_path, precision="fp32"), frames)
+    rough = load(kind, tmp_path, precision=precision, calibration=frames)
+    assert 0 < np.median(distances(centres(rough, frames), wanted)) < 0.05
 
 
 @pytest.mark.parametrize("kind", ["v1", "timm"])
 def test_int8_is_refused_for_a_backbone_without_it(kind, tmp_path):
-    with pytest.raises(InputError, match="no int8 form: use bf16 or fp32"):
+    with pytest.raises(InputError, match="no int8 form: use precision auto"):
         load(kind, tmp_path, precision="int8")
 
 

@@ -18,6 +18,8 @@ SMALLEST_WEIGHT = 128 * 128
 SMALLEST_ATTENTION = 400
 
 _ops = torch.ops.mkldnn
+# It emulates bfloat16 with AVX-512, but not with AVX2 alone.
+REFUSES_BFLOAT16 = AVAILABLE and not _ops._is_mkldnn_bf16_supported()
 
 
 class OneDnnUnit(FoldedUnit):
