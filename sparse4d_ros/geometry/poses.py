@@ -58,6 +58,12 @@ def transform_points(pose: Pose, points: Floats) -> Floats:
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
+def transform_covariances(pose: Pose, covariances: Floats) -> Floats:
+    """R C R^T of (N, 3, 3) matrices, as one product, which is faster than 2N small ones."""
+    both_sides = (pose[:3, None, :3, None] * pose[:3, None, :3]).reshape(9, 9)
+    return (covariances.reshape(-1, 9) @ both_sides.T).reshape(-1, 3, 3)
+
+
 def interpolate(start: Pose, end: Pose, fraction: float) -> Pose:
     """Linear in position and spherical in rotation, as tf2 does it."""
     turn = Rotation.from_matrix(start[:3, :3].T @ end[:3, :3]).as_rotvec()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import Floats, Pose
+from sparse4d_ros.geometry.poses import Floats, Pose, transform_covariances
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +40,10 @@ class Tracks(Boxes):
     unseen_s: Floats  # (N,): time since a detection last matched
 
     def transformed(self, new_from_old: Pose) -> "Tracks":
-        rotation = new_from_old[:3, :3]
         return replace(
             super().transformed(new_from_old),
-            position_covariances=rotation @ self.position_covariances @ rotation.T,
-            velocity_covariances=rotation @ self.velocity_covariances @ rotation.T,
+            position_covariances=transform_covariances(new_from_old, self.position_covariances),
+            velocity_covariances=transform_covariances(new_from_old, self.velocity_covariances),
         )
 
 

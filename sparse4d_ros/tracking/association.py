@@ -1,19 +1,16 @@
 """Which box continues which track, and which tracks are on one object."""
 
-from typing import TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.tracking.box_errors import SURE
+from sparse4d_ros.tracking.compiled import compiled
 from sparse4d_ros.tracking.echoes import Mask
-from sparse4d_ros.tracking.table import SIZE, YAW, Table, motion_of
-
-Rows: TypeAlias = NDArray[np.int64]
+from sparse4d_ros.tracking.neighbours import Rows, close_pairs, nearest
+from sparse4d_ros.tracking.shapes import SIZE, YAW
+from sparse4d_ros.tracking.table import Table, motion_of
 
 NEAREST_BOXES = 6  # weighed for each track
 REACH_M = 15.0
@@ -42,21 +39,19 @@ def match(tracks: Table, boxes: Detections, echoes: Mask, errors: Floats) -> tup
     What looks like an echo may be a half-hidden neighbour, if that once had a sure box.
     """
     expected, spread = motion_of(tracks).expected_places(errors)
-    tree = KDTree(boxes.centers[:, :2], balanced_tree=False)
-    _, nearest = tree.query(expected, NEAREST_BOXES, distance_upper_bound=REACH_M)
-    rows, ranks = np.nonzero(nearest < len(boxes))
-    columns = nearest[rows, ranks]
+    candidates = nearest(expected, boxes.centers, NEAREST_BOXES, REACH_M)
+    rows, ranks = np.nonzero(candidates >= 0)
+    columns = candidates[rows, ranks]
 
     confirmed, unseen_s = tracks["confirmed"][rows], tracks["unseen_s"][rows]
     velocities = tracks["velocity"][rows]
     surprise = boxes.velocities[columns, :2] - velocities
     # A new track's velocity is a guess, so it may have moved as this box says.
     doubt = surprise * (0.5 * unseen_s * (1 - confirmed))[:, None]
-    spread = spread[rows] + doubt[:, :, None] * doubt[:, None]
     offsets = boxes.centers[columns, :2] - expected[rows]
     gains = (
         ANY_BOX
-        + _log_densities(offsets, spread)
+        + _log_densities(offsets, spread[rows], doubt)
         + SAME_NETWORK_ID * (tracks["network_id"][rows] == boxes.ids[columns])
         + OTHER_CLASS * (tracks["label"][rows] != boxes.labels[columns])
         + OTHER_VELOCITY * confirmed * np.minimum(np.hypot(*surprise.T) / OTHER_VELOCITY_M_S, 1)
@@ -79,8 +74,10 @@ def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float)
 
     The senior has had the stronger boxes lately. By age, a faint ghost could rob a good track.
     """
-    shapes = tracks["shape"][shown]
-    pairs, spans = _overlaps(tracks["position"][shown], shapes[:, SIZE], shapes[:, YAW])
+    pairs, spans = _overlaps(tracks["position"][shown], tracks["shape"][shown])
+    if not len(pairs):  # as in most frames
+        tracks["overlap_s"] = 0.0
+        return pairs
     pairs = shown[pairs]
     evidence = tracks["class_votes"][pairs].sum(axis=2) + tracks["confirmed"][pairs]
     pairs = np.where(evidence[:, 1:] > evidence[:, :1], pairs[:, ::-1], pairs)
@@ -101,21 +98,38 @@ def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float)
     return np.asarray(pairs[overlap_s >= waits_s])
 
 
-def _log_densities(offsets: Floats, covariances: Floats) -> Floats:
-    """Of a 2D Student distribution: a box is far off more often than a Gaussian allows."""
-    (xx, xy), (_, yy) = covariances.transpose(1, 2, 0)
-    x, y = offsets.T
-    determinants = xx * yy - xy**2
-    squared = (yy * x**2 - 2 * xy * x * y + xx * y**2) / determinants
-    peak = -np.log(2 * np.pi) - 0.5 * np.log(determinants)
-    return np.asarray(peak - (FREEDOM / 2 + 1) * np.log1p(squared / FREEDOM))
+@compiled("(f8[:, :], f8[:, :, :], f8[:, :])")
+def _log_densities(offsets: Floats, covariances: Floats, doubts: Floats) -> Floats:
+    """Of a 2D Student distribution: a box is far off more often than a Gaussian allows.
+
+    Each covariance is widened by one standard deviation of its `doubts` vector.
+    """
+    densities = np.empty(len(offsets))
+    for n in range(len(offsets)):
+        (x, y), (u, v), spread = offsets[n], doubts[n], covariances[n]
+        xx, xy, yy = spread[0, 0] + u * u, spread[0, 1] + u * v, spread[1, 1] + v * v
+        determinant = xx * yy - xy**2
+        squared = (yy * x**2 - 2 * xy * x * y + xx * y**2) / determinant
+        peak = -np.log(2 * np.pi) - 0.5 * np.log(determinant)
+        densities[n] = peak - (FREEDOM / 2 + 1) * np.log1p(squared / FREEDOM)
+    return densities
 
 
-def _overlaps(positions: Floats, sizes: Floats, yaws: Floats) -> tuple[Rows, Floats]:
+def _overlaps(positions: Floats, shapes: Floats) -> tuple[Rows, Floats]:
     """Pairs of rows, the lower first, with their centres' distance as a share of their size."""
-    reach_m = OVERLAP * sizes[:, :2].max(initial=0.0)
-    pairs = KDTree(positions, balanced_tree=False).query_pairs(reach_m, output_type="ndarray")
-    offsets = (positions[pairs[:, 0]] - positions[pairs[:, 1]]) @ [1, 1j]
-    turned = offsets[:, None] * np.exp(-1j * yaws[pairs])
-    spans = np.hypot(turned.real / sizes[pairs, 0], turned.imag / sizes[pairs, 1]).max(axis=1)
+    footprints = shapes[:, SIZE][:, :2]
+    pairs = close_pairs(positions, OVERLAP * footprints.max(initial=0.0))
+    spans = _spans(pairs, positions, footprints, shapes[:, YAW])
     return pairs[spans < OVERLAP], spans[spans < OVERLAP]
+
+
+@compiled("(i8[:, :], f8[:, :], f8[:, :], f8[:])")
+def _spans(pairs: Rows, positions: Floats, footprints: Floats, yaws: Floats) -> Floats:
+    spans = np.zeros(len(pairs))
+    for n, (one, other) in enumerate(pairs):
+        x, y = positions[one, 0] - positions[other, 0], positions[one, 1] - positions[other, 1]
+        for row in (one, other):
+            (length, width), cos, sin = footprints[row], np.cos(yaws[row]), np.sin(yaws[row])
+            span = np.hypot((x * cos + y * sin) / length, (y * cos - x * sin) / width)
+            spans[n] = max(spans[n], span)
+    return spans

@@ -1,9 +1,9 @@
 """How far off the network's boxes are expected to be."""
 
-import numba
 import numpy as np
 
 from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.tracking.compiled import compiled
 from sparse4d_ros.tracking.settings import TrackSettings
 
 TYPICAL_PROBABILITY = 0.7  # of a box with the model's usual error
@@ -22,7 +22,7 @@ def error_axes(
     return _error_axes(offsets, speeds, probabilities, *scales)
 
 
-@numba.njit("(f8[:, :], f8[:], f8[:], f8, f8)", cache=True)
+@compiled("(f8[:, :], f8[:], f8[:], f8, f8)")
 def _error_axes(
     offsets: Floats, speeds: Floats, probabilities: Floats, error_m: float, error_m_s: float
 ) -> Floats:

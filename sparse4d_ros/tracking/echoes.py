@@ -4,11 +4,11 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.tracking.box_errors import SURE, error_axes
+from sparse4d_ros.tracking.neighbours import close_pairs
 from sparse4d_ros.tracking.settings import TrackSettings
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -20,7 +20,7 @@ WEAKER = 0.8  # a neighbour's box is about as probable
 
 def find_echoes(boxes: Detections, ego: Floats, settings: TrackSettings) -> Mask:
     places, probabilities = boxes.centers[:, :2], boxes.probabilities
-    pairs = KDTree(places, balanced_tree=False).query_pairs(REACH_M, output_type="ndarray")
+    pairs = close_pairs(places, REACH_M)
     strong, weak = np.concatenate([pairs, pairs[:, ::-1]]).T
     suspect = probabilities[weak] < np.minimum(WEAKER * probabilities[strong], SURE)
     suspect &= boxes.labels[weak] == boxes.labels[strong]

@@ -1,20 +1,17 @@
-"""The algebra of Gaussian states, for N objects with several modes each.
-
-Compiled, since NumPy spends most of its time on getting to matrices this small. The signatures
-make that happen on import, so that no frame waits for it.
-"""
+"""The algebra of Gaussian states, for N objects with several modes each."""
 
 import numba
 import numpy as np
 
 from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.tracking.compiled import compiled
 
 STATE = 8
 
 _3D, _4D = numba.float64[:, :, ::1], numba.float64[:, :, :, ::1]
 
 
-@numba.njit((_3D, _3D, _4D), cache=True)
+@compiled((_3D, _3D, _4D))
 def mixed(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
     """The moments of K mixtures of each object's modes, with `shares` of shape (N, K, modes)."""
     count, mixtures, modes = shares.shape
@@ -36,7 +33,7 @@ def mixed(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, F
     return centres, spreads
 
 
-@numba.njit((_3D, _4D, _3D, _3D), cache=True)
+@compiled((_3D, _4D, _3D, _3D))
 def advance(means: Floats, covariances: Floats, steps: Floats, noises: Floats) -> None:
     """The Kalman prediction, in place, with a step matrix and its noise for each mode."""
     moved, half = np.empty(STATE), np.empty((STATE, STATE))
@@ -60,7 +57,7 @@ def advance(means: Floats, covariances: Floats, steps: Floats, noises: Floats) -
                     covariance[i, j] += step[i, k] * half[j, k]
 
 
-@numba.njit((_3D, _4D, _4D, _3D, _3D), cache=True)
+@compiled((_3D, _4D, _4D, _3D, _3D))
 def condition(
     means: Floats, covariances: Floats, probes: Floats, readings: Floats, variances: Floats
 ) -> Floats:

@@ -9,8 +9,9 @@ from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections, Tracks
 from sparse4d_ros.tracking import table
-from sparse4d_ros.tracking.association import Rows, duplicates, match
+from sparse4d_ros.tracking.association import duplicates, match
 from sparse4d_ros.tracking.echoes import Mask, find_echoes
+from sparse4d_ros.tracking.neighbours import Rows
 from sparse4d_ros.tracking.settings import TrackSettings
 
 KEEP_SHARE = 0.75  # of the birth probability: a weaker box does not keep a track alive

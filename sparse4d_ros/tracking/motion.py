@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.tracking.compiled import compiled
 from sparse4d_ros.tracking.kalman import STATE, advance, condition, mixed
 
 STANDING, CRUISING, MANOEUVRING = range(3)
@@ -26,6 +27,7 @@ STANDING_SPEED_M_S = 0.03
 UNKNOWN_M = 30.0
 UNKNOWN_M_S = np.array([STANDING_SPEED_M_S, 8.0, 8.0])
 
+ERROR = 4  # where in a state the persistent error begins
 PERSISTENT_SHARE = 0.45  # of the error's variance
 PERSISTENCE_S = np.array([2.0, 2.0, 0.5, 0.5])
 FIRST_VELOCITY_ERROR_M_S, SETTLING_S = 2.5, 0.2
@@ -58,38 +60,22 @@ class Motion:
 
     def expected_places(self, errors: Floats) -> tuple[Floats, Floats]:
         """Where the next boxes should lie, and the covariance of that."""
-        mean, covariance = self.merged()
-        observe, axes = _observation(errors)[:, :2], errors[:, :2, :2]
-        spread = observe @ covariance @ _transposed(observe)
-        spread += (1 - PERSISTENT_SHARE) * axes @ _transposed(axes)
-        return (observe @ mean[..., None])[..., 0], spread
+        return _expected_places(*self.merged(), errors)
 
     def predicted(self, dt_s: float) -> "Motion":
-        flows = self.weights[:, None] * _switches(abs(dt_s)).T  # (N, to, from)
-        weights = flows.sum(axis=2)
-        means, covariances = self._mixed(flows / weights[..., None])
+        weights, origins = _switched(self.weights, abs(dt_s))
+        means, covariances = self._mixed(origins)
         advance(means, covariances, *_transitions(dt_s))
         return Motion(weights, means, covariances)
 
     def corrected(self, measured: Floats, errors: Floats, ages_s: Floats) -> "Motion":
         """Take in one box each: (N, 4) positions and velocities, with their `error_axes`."""
-        squares = (errors**2).sum(axis=1)
-        onto_axes = _transposed(errors) / np.sqrt(squares)[..., None]
-        probes = onto_axes @ _observation(errors)
-        readings = (onto_axes @ measured[..., None])[..., 0]
-        probes, readings, variances = (
-            np.repeat(same[:, None], MODES, axis=1)
-            for same in (probes, readings, (1 - PERSISTENT_SHARE) * squares)
-        )
-        # Until the network has seen an object twice, it can tell that it moves, but not how fast.
-        guessed_m_s = FIRST_VELOCITY_ERROR_M_S * np.exp(-ages_s / SETTLING_S)
-        variances[:, CRUISING:, 2:] += guessed_m_s[:, None, None] ** 2
-        return self._conditioned(self.weights, probes, readings, variances)
+        return self._conditioned(self.weights, *_readings(measured, errors, ages_s))
 
     def fused(self, other: "Motion") -> "Motion":
         """Take in an independent estimate of the same states, mode by mode."""
         variances, axes = np.linalg.eigh(other.covariances)
-        probes = _transposed(axes)
+        probes = axes.swapaxes(2, 3)
         # Both started from the same prior, which must count only once.
         weights = self.weights * other.weights * UNKNOWN_M_S**2 / MODE_SHARES
         readings = (probes @ other.means[..., None])[..., 0]
@@ -106,35 +92,78 @@ class Motion:
         return Motion(weights / weights.sum(axis=1, keepdims=True), means, covariances)
 
 
-def _observation(errors: Floats) -> Floats:
-    """The matrices that take a state to the box expected of it."""
-    observe = np.empty((len(errors), 4, STATE))
-    observe[..., :4], observe[..., 4:] = np.eye(4), errors * np.sqrt(PERSISTENT_SHARE)
-    return observe
+@compiled("(f8[:, :], f8[:, :, :], f8[:, :, :])")
+def _expected_places(means: Floats, covariances: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    places, spreads = np.zeros((len(means), 2)), np.zeros((len(means), 2, 2))
+    observe = np.eye(2, STATE)
+    for n in range(len(means)):
+        for i, axis in np.ndindex(2, 2):
+            observe[i, ERROR + axis] = np.sqrt(PERSISTENT_SHARE) * errors[n, i, axis]
+        for i, k in np.ndindex(2, STATE):
+            places[n, i] += observe[i, k] * means[n, k]
+        for i, j in np.ndindex(2, 2):
+            fresh = errors[n, i, 0] * errors[n, j, 0] + errors[n, i, 1] * errors[n, j, 1]
+            spread = (1 - PERSISTENT_SHARE) * fresh
+            for k in range(STATE):
+                for m in range(STATE):
+                    spread += observe[i, k] * covariances[n, k, m] * observe[j, m]
+            spreads[n, i, j] = spread
+    return places, spreads
 
 
-def _switches(dt_s: float) -> Floats:
-    rates = SWITCHES_PER_S.sum(axis=1)
-    stay = np.exp(-rates * dt_s)
-    return np.diag(stay) + SWITCHES_PER_S * ((1 - stay) / rates)[:, None]
+@compiled("(f8[:, :], f8[:, :, :], f8[:])")
+def _readings(measured: Floats, errors: Floats, ages_s: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each box as four independent readings, one along each axis of its error, for `condition`."""
+    shape = len(measured), MODES, 4
+    probes, readings, variances = np.zeros((*shape, STATE)), np.zeros(shape), np.zeros(shape)
+    for n, axis in np.ndindex(len(measured), 4):
+        x, y, vx, vy = errors[n, :, axis]
+        error = np.sqrt(x**2 + y**2 + vx**2 + vy**2)
+        # Until the network has seen an object twice, it can tell that it moves, but not how fast.
+        guessed_m_s = FIRST_VELOCITY_ERROR_M_S * np.exp(-ages_s[n] / SETTLING_S) if axis >= 2 else 0
+        for mode in range(MODES):
+            for i in range(4):
+                probes[n, mode, axis, i] = errors[n, i, axis] / error
+                readings[n, mode, axis] += probes[n, mode, axis, i] * measured[n, i]
+            probes[n, mode, axis, ERROR + axis] = np.sqrt(PERSISTENT_SHARE) * error
+            variances[n, mode, axis] = (1 - PERSISTENT_SHARE) * error**2
+            if mode != STANDING:
+                variances[n, mode, axis] += guessed_m_s**2
+    return probes, readings, variances
 
 
+@compiled("(f8[:, :], f8)")
+def _switched(weights: Floats, span_s: float) -> tuple[Floats, Floats]:
+    """The modes' weights after `span_s`, and the (N, to, from) shares of where each came from."""
+    later, origins = np.zeros(weights.shape), np.zeros((len(weights), MODES, MODES))
+    for old, new in np.ndindex(MODES, MODES):
+        rate = SWITCHES_PER_S[old].sum()
+        stay = np.exp(-rate * span_s)
+        chance = stay if new == old else SWITCHES_PER_S[old, new] * (1 - stay) / rate
+        for n in range(len(weights)):
+            origins[n, new, old] = weights[n, old] * chance
+            later[n, new] += origins[n, new, old]
+    for n, new, old in np.ndindex(origins.shape):
+        origins[n, new, old] /= later[n, new]
+    return later, origins
+
+
+@compiled("(f8,)")
 def _transitions(dt_s: float) -> tuple[Floats, Floats]:
     span_s = abs(dt_s)
-    kept = np.exp(-span_s / PERSISTENCE_S)
-    kicks = ACCELERATION_NOISE * span_s
-    step, noise = np.zeros((2, MODES, STATE, STATE))
-    step[:], noise[:] = np.diag([1, 1, 1, 1, *kept]), np.diag([0, 0, 0, 0, *(1 - kept**2)])
-    for position, velocity in ((0, 2), (1, 3)):
-        step[CRUISING:, position, velocity] = dt_s
-        noise[:, position, position] = kicks * dt_s**2 / 3 + POSITION_DRIFT * span_s
-        noise[:, position, velocity] = noise[:, velocity, position] = kicks * dt_s / 2
-        noise[:, velocity, velocity] = kicks
-        step[STANDING, velocity, velocity] = 0.0
-        noise[STANDING, velocity, velocity] = STANDING_SPEED_M_S**2
-    return step, noise
-
-
-def _transposed(matrices: Floats) -> Floats:
-    """A copy, since NumPy multiplies small contiguous matrices several times as fast as views."""
-    return np.ascontiguousarray(matrices.swapaxes(-1, -2))
+    steps, noises = np.zeros((MODES, STATE, STATE)), np.zeros((MODES, STATE, STATE))
+    for mode in range(MODES):
+        step, noise, kick = steps[mode], noises[mode], ACCELERATION_NOISE[mode] * span_s
+        for position, velocity in ((0, 2), (1, 3)):
+            step[position, position] = 1.0
+            noise[position, position] = kick * dt_s**2 / 3 + POSITION_DRIFT[mode] * span_s
+            if mode == STANDING:
+                noise[velocity, velocity] = STANDING_SPEED_M_S**2
+            else:
+                step[position, velocity], step[velocity, velocity] = dt_s, 1.0
+                noise[position, velocity] = noise[velocity, position] = kick * dt_s / 2
+                noise[velocity, velocity] = kick
+        for axis in range(4):
+            kept, error = np.exp(-span_s / PERSISTENCE_S[axis]), ERROR + axis
+            step[error, error], noise[error, error] = kept, 1 - kept**2
+    return steps, noises

@@ -10,25 +10,21 @@ from numpy.typing import NDArray
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, invert, yaw_rotations
 from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
+from sparse4d_ros.tracking import shapes
 from sparse4d_ros.tracking.box_errors import SURE, error_axes
 from sparse4d_ros.tracking.kalman import STATE
 from sparse4d_ros.tracking.motion import MODES, Motion
 from sparse4d_ros.tracking.settings import TrackSettings
+from sparse4d_ros.tracking.shapes import SHAPE_ERROR, SIZE, YAW, Z, shapes_of
 
 Table: TypeAlias = np.ndarray  # structured
 
-# A shape is z, length, width, height and yaw, each with a scalar Kalman filter.
-Z, SIZE, YAW = 0, slice(1, 4), 4
-SHAPE_ERROR = np.array([0.2, 0.3, 0.15, 0.15, 0.2])
-SHAPE_DRIFT_PER_S = np.array([0.02, 0.01, 0.0025, 0.0025, 0.01])
-SHAPE_DRIFT_PER_M = np.array([0.02, 0.0, 0.0, 0.0, 0.03])  # slopes and bends
 VOTE_MEMORY_S = 2.0
-VOTE_LEAD = 1.2  # a class must lead by this factor to take over
+VOTE_LEAD = 1.2  # a class, or an end as the front, must lead by this factor to take over
 SCORE_MEMORY_S = 0.15
 FIRST_SCORE = 0.3  # as a share of the first box's
 # A box's score also falls with range, but an object that scores 0.5 is hardly in doubt.
 SCORE_CURVE = (0.0, 0.3, 0.5, 1.0), (0.0, 0.3, 0.9, 1.0)
-CLEARLY_MOVING_M_S = 2.0
 CREEP_M_S = 0.06  # too slow to tell from standing
 CLIMB_M_S = 0.3  # vertical speed is not estimated
 
@@ -69,7 +65,7 @@ def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
     """New tracks, which know next to nothing until they are corrected by those boxes."""
     tracks = empty_table(len(boxes), len(boxes.classes))
     tracks["id"], tracks["label"], tracks["score"] = ids, boxes.labels, FIRST_SCORE * boxes.scores
-    tracks["shape"], tracks["shape_variances"] = _shapes(boxes), 1e6
+    tracks["shape"], tracks["shape_variances"] = shapes_of(boxes), 1e6
     _set_motion(tracks, Motion.unknown(boxes.centers[:, :2]))
     return tracks
 
@@ -80,8 +76,7 @@ def predict(tracks: Table, dt_s: float) -> None:
     tracks["age_s"] += dt_s
     tracks["unseen_s"] += abs(dt_s)
     tracks["step_s"] = abs(dt_s)
-    drift = SHAPE_DRIFT_PER_S + SHAPE_DRIFT_PER_M * _speeds(tracks)[:, None]
-    tracks["shape_variances"] += drift * abs(dt_s)
+    shapes.drift(tracks["shape_variances"], _speeds(tracks), abs(dt_s))
 
 
 def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettings) -> None:
@@ -90,8 +85,10 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
     errors = errors_of(tracks, ego, settings)
     measured = np.hstack([boxes.centers[:, :2], boxes.velocities[:, :2]])
     _set_motion(tracks, motion_of(tracks).corrected(measured, errors, tracks["age_s"]))
-    agrees = _correct_shape(tracks, _shapes(boxes), SHAPE_ERROR**2)
-    _vote_on_heading(tracks, boxes, agrees)
+    fading = np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
+    tracks["heading_votes"] *= fading
+    tracks["class_votes"] *= fading
+    _correct_shape(tracks, boxes)
     _vote_on_class(tracks, boxes)
     # A missed frame counts as a score of zero, so a box that flickers stays weak.
     kept, recent = (np.exp(-tracks[name] / SCORE_MEMORY_S) for name in ("unseen_s", "step_s"))
@@ -107,10 +104,12 @@ def correct(tracks: Table, boxes: Detections, ego: Floats, settings: TrackSettin
 def fuse(tracks: Table, others: Table) -> None:
     """Take in independent estimates of the same objects at the same moment."""
     _set_motion(tracks, motion_of(tracks).fused(motion_of(others)))
-    agrees = _correct_shape(tracks, others["shape"], others["shape_variances"])
-    votes = others["heading_votes"]
+    shape, votes = tracks["shape"], others["heading_votes"]
+    agrees = shapes.correct(
+        shape, tracks["shape_variances"], others["shape"], others["shape_variances"]
+    )
     tracks["heading_votes"] += np.where(agrees[:, None], votes, votes[:, ::-1])
-    _face_the_majority(tracks)
+    shapes.face_the_majority(tracks["heading_votes"], shape, VOTE_LEAD)
 
 
 def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
@@ -162,43 +161,16 @@ def _speeds(tracks: Table) -> Floats:
     return np.asarray(np.hypot(*tracks["velocity"].T))
 
 
-def _shapes(boxes: Detections) -> Floats:
-    return np.column_stack([boxes.centers[:, 2], boxes.sizes, boxes.yaws])
-
-
-def _correct_shape(tracks: Table, shapes: Floats, variances: Floats) -> NDArray[np.bool_]:
-    """The yaw is filtered as an axis. Returns whether `shapes` face the same way along it."""
-    residuals = shapes - tracks["shape"]
-    agrees = np.cos(residuals[:, YAW]) > 0
-    residuals[:, YAW] = (residuals[:, YAW] + np.pi / 2) % np.pi - np.pi / 2
-    gains = tracks["shape_variances"] / (tracks["shape_variances"] + variances)
-    tracks["shape"] += gains * residuals
-    tracks["shape_variances"] *= 1 - gains
-    return agrees
-
-
-def _vote_on_heading(tracks: Table, boxes: Detections, agrees: NDArray[np.bool_]) -> None:
+def _correct_shape(tracks: Table, boxes: Detections) -> None:
     shape, votes = tracks["shape"], tracks["heading_votes"]
-    confidences = np.clip(boxes.heading_confidences, 0.55, 1.0)
-    support = np.where(agrees, confidences, 1 - confidences)
-    votes *= np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
-    votes += np.column_stack([support, 1 - support])
-    # Few things reverse fast.
-    forward_m_s = (tracks["velocity"] @ [1, 1j] * np.exp(-1j * shape[:, YAW])).real
-    votes += 0.5 * (np.outer(forward_m_s, [1, -1]) > CLEARLY_MOVING_M_S)
-    _face_the_majority(tracks)
-
-
-def _face_the_majority(tracks: Table) -> None:
-    shape, votes = tracks["shape"], tracks["heading_votes"]
-    flipped = votes[:, 1] > VOTE_LEAD * votes[:, 0]
-    shape[flipped, YAW] += np.pi
-    votes[flipped] = votes[flipped, ::-1]
+    noises = np.full(shape.shape, SHAPE_ERROR**2)
+    agrees = shapes.correct(shape, tracks["shape_variances"], shapes_of(boxes), noises)
+    shapes.vote_on_front(votes, shape, tracks["velocity"], boxes.heading_confidences, agrees)
+    shapes.face_the_majority(votes, shape, VOTE_LEAD)
 
 
 def _vote_on_class(tracks: Table, boxes: Detections) -> None:
     votes, rows = tracks["class_votes"], np.arange(len(tracks))
-    votes *= np.exp(-tracks["unseen_s"] / VOTE_MEMORY_S)[:, None]
     votes[rows, boxes.labels] += boxes.probabilities
     overtaken = votes[rows, boxes.labels] > VOTE_LEAD * votes[rows, tracks["label"]]
     tracks["label"][overtaken] = boxes.labels[overtaken]

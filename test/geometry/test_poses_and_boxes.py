@@ -11,6 +11,7 @@ from sparse4d_ros.geometry.poses import (
     make_pose,
     pose_from_quaternion,
     quaternion_of,
+    transform_covariances,
     transform_points,
     yaw_rotations,
 )
@@ -38,6 +39,12 @@ def test_a_pose_and_its_inverse_cancel_even_in_utm_coordinates(pose, point):
     np.testing.assert_allclose(
         pose_from_quaternion(pose[:3, 3], quaternion_of(pose)), pose, atol=1e-12
     )
+
+
+@given(poses, st.lists(vectors(5), min_size=3, max_size=6).map(np.array))
+def test_transformed_points_have_the_transformed_covariance(pose, points):
+    [found] = transform_covariances(pose, np.cov(points.T)[None])
+    np.testing.assert_allclose(found, np.cov(transform_points(pose, points).T), atol=1e-6)
 
 
 @given(poses, poses, st.floats(0, 1))
