@@ -91,7 +91,7 @@ def duplicates(tracks: Table, shown: Rows, dt_s: float, position_error_m: float)
     )
     overlap_s = (tracks["overlap_s"][juniors] + dt_s) * (~neighbours | (spans < SAME_SPOT))
     tracks["overlap_s"] = 0.0
-    tracks["overlap_s"][juniors] = overlap_s
+    np.maximum.at(tracks["overlap_s"], juniors, overlap_s)  # one may overlap several
     waits_s = np.where(
         neighbours, NEIGHBOURS_MERGE_AFTER_S, tracks["confirmed"][juniors] * MERGE_AFTER_S
     )
