@@ -164,7 +164,8 @@ def test_markers_follow_the_tracks_and_are_cleared_at_exit(vehicle):
     labels = {f"{t.class_name} {t.id}" for t in tracks if t.state != Track.TENTATIVE}
     assert labels
     vehicle.probe.wait(
-        lambda: labels == {m.text.split("\n")[0] for m in arrays[-1].markers if m.ns == "labels"}
+        lambda: labels == {m.text.split("\n")[0] for m in arrays[-1].markers if m.ns == "labels"},
+        timeout_s=10,
     )
     (node,) = psutil.Process(vehicle.probe.process.pid).children()
     segments = [
