@@ -1,4 +1,4 @@
-"""Which places lie close together. For a frame's few hundred, a tree takes longer just to build."""
+"""Which places lie close together. For a hundred or so, a tree takes longer just to build."""
 
 from typing import TypeAlias
 
