@@ -5,7 +5,7 @@ from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparse4d_ros.inference.perception import Perception
+    from sparse4d_ros.perception.perception import Perception
     from sparse4d_ros.recordings.opening import open_recording
 
 __all__ = ["Perception", "open_recording"]
@@ -14,7 +14,7 @@ __all__ = ["Perception", "open_recording"]
 __path__ = extend_path(__path__, __name__)
 
 # Loaded on first use, so that a subscriber to our messages does not need torch.
-_HOMES = {"Perception": "inference.perception", "open_recording": "recordings.opening"}
+_HOMES = {"Perception": "perception.perception", "open_recording": "recordings.opening"}
 
 
 def __getattr__(name: str) -> Any:

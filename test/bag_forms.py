@@ -15,8 +15,8 @@ from vehicle import MS, make
 
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import quaternion_of
+from sparse4d_ros.messages.standard_topics import link, mount_links
 from sparse4d_ros.recordings.bags.message_types import bag_types, typestore
-from sparse4d_ros.recordings.clean_form import link, mount_links
 from sparse4d_ros.sensors.images import decode
 
 # Each form is a list of (log time, topic, ROS 2 message), which any container below can hold.

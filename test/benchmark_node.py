@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from sparse4d_ros.ros.bench import time_node
+from sparse4d_ros.ros.tools.bench import time_node
 from sparse4d_ros.simulation.scenes import generate_scene
 
 CROWDED = {

@@ -12,8 +12,8 @@ from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.poses import interpolate, invert, yaw_rotations
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.recordings.categories import DETECTION_CLASSES
-from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.tracking.manager import TrackManager
 
 

@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 import torch
 from parity import seeded
 
+from sparse4d_ros.checkpoints.model_files import load_spec
+from sparse4d_ros.checkpoints.tensor_files import write_tensors
 from sparse4d_ros.network.model import Sparse4D
-from sparse4d_ros.network.spec import InputSpec, load_spec
-from sparse4d_ros.network.tensor_files import write_tensors
+from sparse4d_ros.network.spec import InputSpec
 
 INPUT = InputSpec(height=64, width=128, focal_px=(60, 110), horizon_row=(0, 30))
 DECODER = {"width": 32, "layers": 2, "groups": 2, "instances": 32, "remembered": 16, "outputs": 16}

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sparse4d_ros.inference.bank import NO_MOTION
-from sparse4d_ros.inference.step import Step
-from sparse4d_ros.network.loading import load_network
-from sparse4d_ros.network.spec import load_spec
+from sparse4d_ros.checkpoints.loading import load_network
+from sparse4d_ros.checkpoints.model_files import load_spec
+from sparse4d_ros.network.anchors import NO_MOTION
 from sparse4d_ros.recordings.bags.message_types import typestore
+from sparse4d_ros.runtimes.step import Step
 from sparse4d_ros.sensors.rig import load_rig
 
 STORED = Path(__file__).parent / "stored"

@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
+from sparse4d_ros.messages.maker import MessageMaker
+from sparse4d_ros.messages.standard_topics import link
 from sparse4d_ros.recordings.bags.message_types import bag_types
-from sparse4d_ros.recordings.clean_form import link
-from sparse4d_ros.recordings.message_maker import MessageMaker
 from sparse4d_ros.sensors.assembler import Assembler
-from sparse4d_ros.sensors.model_frame import MODEL_AXES
-from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.sensors.poses.history import PoseHistory
+from sparse4d_ros.sensors.poses.model_frame import MODEL_AXES
 from sparse4d_ros.sensors.rig import Camera, Placement, Rig
 
 make = MessageMaker(bag_types)

@@ -42,10 +42,10 @@ def bench(
     node: Annotated[bool, Option(help="Time the node too, where there is a ROS 2.")] = True,
 ) -> None:
     """Time each stage, from JPEG bytes to tracks, in each precision."""
+    from sparse4d_ros.checkpoints.loading import load_network
     from sparse4d_ros.evaluation import speed
-    from sparse4d_ros.inference.hardware import choose_device, choose_precision, native_precisions
-    from sparse4d_ros.inference.variants import has_int8
-    from sparse4d_ros.network.loading import load_network
+    from sparse4d_ros.runtimes.eager import has_int8
+    from sparse4d_ros.runtimes.hardware import choose_device, choose_precision, native_precisions
 
     chosen = choose_device(device)
     spec = load_network(model, checkpoint).spec
@@ -115,7 +115,7 @@ def _table(timings: list["Timing"]) -> Table:
 def _time_node(frames: list["Frame"], settings: dict[str, Any]) -> str:
     import numpy as np
 
-    from sparse4d_ros.ros.bench import time_node
+    from sparse4d_ros.ros.tools.bench import time_node
 
     with console.status("Timing the node"):
         times = time_node(frames, precision="auto", **settings)

@@ -25,11 +25,11 @@ def check(
     scenes: options.Scenes = None,
 ) -> None:
     """Report on a recording's cameras, draw what the model sees, and write a rig file."""
-    from sparse4d_ros.network.spec import load_spec
-    from sparse4d_ros.recordings.check_report import print_check, write_check
-    from sparse4d_ros.recordings.checking import check_recording
+    from sparse4d_ros.checkpoints.model_files import load_spec
+    from sparse4d_ros.offline.check_report import print_check, write_check
+    from sparse4d_ros.offline.checking import check_recording
+    from sparse4d_ros.offline.outputs import refuse_overwriting
     from sparse4d_ros.recordings.opening import open_recording
-    from sparse4d_ros.recordings.outputs import refuse_overwriting
 
     spec = load_spec(model)
     source = open_recording(

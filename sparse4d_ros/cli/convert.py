@@ -23,8 +23,8 @@ def convert(
     scenes: options.Scenes = None,
 ) -> None:
     """Write a recording as a clean ROS 2 bag, or a bag as a dataroot to label and train on."""
+    from sparse4d_ros.offline.outputs import refuse_overwriting
     from sparse4d_ros.recordings.opening import DatarootRecording, open_recording
-    from sparse4d_ros.recordings.outputs import refuse_overwriting
 
     output = output.expanduser()
     source = open_recording(
@@ -39,12 +39,12 @@ def convert(
     with progress_bar() as progress:
         frames = progress.track(source, total=source.frame_count, description="frames")
         if is_bag:
-            from sparse4d_ros.recordings.to_bag import convert_to_bag
+            from sparse4d_ros.offline.to_bag import convert_to_bag
 
             convert_to_bag(source, frames, output)
         else:
-            from sparse4d_ros.network.spec import load_spec
-            from sparse4d_ros.recordings.to_dataroot import convert_to_dataroot
+            from sparse4d_ros.checkpoints.model_files import load_spec
+            from sparse4d_ros.offline.to_dataroot import convert_to_dataroot
 
             name = source.path.resolve().stem
             convert_to_dataroot(frames, output, name, load_spec(model).input, sweeps)

@@ -31,9 +31,9 @@ def evaluate(
         raise missing_extra("scoring needs nuscenes-devkit", "eval")
     from sparse4d_ros.evaluation import report
     from sparse4d_ros.evaluation.dataroot import evaluate
-    from sparse4d_ros.inference.perception import Perception
-    from sparse4d_ros.recordings.dataroot import Dataroot
-    from sparse4d_ros.recordings.outputs import refuse_overwriting
+    from sparse4d_ros.offline.outputs import refuse_overwriting
+    from sparse4d_ros.perception.perception import Perception
+    from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 
     data = Dataroot(dataroot, version)
     names = data.scene_names(split, scenes, default_split="val")

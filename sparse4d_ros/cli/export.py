@@ -19,9 +19,9 @@ def export(
     layers: options.Layers = None,
 ) -> None:
     """Write the model as one ONNX graph, for TensorRT and NPU toolchains."""
-    from sparse4d_ros.inference.engine import shrink
-    from sparse4d_ros.inference.export import export_onnx
-    from sparse4d_ros.network.loading import load_network
+    from sparse4d_ros.checkpoints.loading import load_network
+    from sparse4d_ros.runtimes.choice import shrink
+    from sparse4d_ros.runtimes.onnx.export import export_onnx
 
     if output.suffix != ".onnx":  # so that a checkpoint typed in its place is never overwritten
         raise InputError(f"the output must end in .onnx, which {output} does not")

@@ -48,13 +48,13 @@ def run(
     ray_address: Annotated[str | None, Option(help="A running Ray cluster, or 'auto'.")] = None,
 ) -> None:
     """Detect and track the objects in a recording, without ROS."""
-    from sparse4d_ros.inference.perception import Perception
-    from sparse4d_ros.recordings.fleet import Plan, run_fleet
+    from sparse4d_ros.offline.fleet import Plan, run_fleet
+    from sparse4d_ros.offline.outputs import OutputFiles, refuse_overwriting
+    from sparse4d_ros.offline.running import run_recording
+    from sparse4d_ros.perception.perception import Perception
     from sparse4d_ros.recordings.opening import open_recording
-    from sparse4d_ros.recordings.outputs import Outputs, refuse_overwriting
-    from sparse4d_ros.recordings.running import run_recording
 
-    outputs = Outputs(detections, tracks, bag, video)
+    outputs = OutputFiles(detections, tracks, bag, video)
     reading: dict[str, Any] = {
         "rig": rig,
         "sweeps": sweeps,

@@ -35,10 +35,10 @@ def train(
     """Train or fine-tune a model. After an interruption, the same command resumes."""
     import torch
 
-    from sparse4d_ros.inference.hardware import choose_device
-    from sparse4d_ros.network.loading import load_network
-    from sparse4d_ros.network.spec import DEFAULT_MODEL, load_spec
-    from sparse4d_ros.recordings.dataroot import Dataroot
+    from sparse4d_ros.checkpoints.loading import load_network
+    from sparse4d_ros.checkpoints.model_files import DEFAULT_MODEL, load_spec
+    from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+    from sparse4d_ros.runtimes.hardware import choose_device
     from sparse4d_ros.training import starting
     from sparse4d_ros.training.recipe import load_recipe
     from sparse4d_ros.training.sources import DatarootSource, Source, WorldSource

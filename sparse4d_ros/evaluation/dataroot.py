@@ -10,12 +10,12 @@ from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert
 from sparse4d_ros.geometry.results import Detections, Result, Tracks
-from sparse4d_ros.inference.future import look_ahead
-from sparse4d_ros.inference.perception import Perception
+from sparse4d_ros.offline.running import read_ahead, with_hindsight
+from sparse4d_ros.perception.future import look_ahead
+from sparse4d_ros.perception.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
-from sparse4d_ros.recordings.categories import label_of
-from sparse4d_ros.recordings.dataroot import Dataroot
-from sparse4d_ros.recordings.running import read_ahead, with_hindsight
+from sparse4d_ros.recordings.nuscenes.categories import label_of
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.poses import Floats, quaternion_of
-from sparse4d_ros.recordings.categories import attribute_of
+from sparse4d_ros.recordings.nuscenes.categories import attribute_of
 
 CYCLES = ("bicycle", "motorcycle")
 BOX = np.dtype(

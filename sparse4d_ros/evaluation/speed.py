@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.inference.perception import Perception
 from sparse4d_ros.network.spec import ModelSpec
+from sparse4d_ros.perception.perception import Perception
 from sparse4d_ros.simulation.rigs import default_rig
 from sparse4d_ros.simulation.scenes import generate_scene
 

@@ -19,7 +19,7 @@ from nuscenes.eval.tracking.mot import MOTAccumulatorCustom
 from scipy.spatial.distance import cdist
 
 from sparse4d_ros.evaluation.samples import Sample
-from sparse4d_ros.recordings.categories import UNTRACKED_CLASSES
+from sparse4d_ros.recordings.nuscenes.categories import UNTRACKED_CLASSES
 
 Frames: TypeAlias = list[list[TrackingBox]]
 

@@ -13,6 +13,8 @@ import numpy as np
 from sparse4d_ros.geometry.cameras import Intrinsics, Rgb
 from sparse4d_ros.geometry.poses import Pose, invert
 
+COMPRESSED = "compressed"  # followed by a Bayer encoding if the JPEG or PNG holds a mosaic
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
@@ -23,6 +25,10 @@ class Picture:
     width: int = 0  # these three are for raw encodings only
     height: int = 0
     step: int = 0
+
+    @property
+    def is_jpeg(self) -> bool:
+        return self.encoding.startswith(COMPRESSED) and self.data[:2] == b"\xff\xd8"
 
     @staticmethod
     def from_rgb(rgb: Rgb) -> "Picture":

@@ -57,3 +57,4 @@ class Result:
     restart: str | None  # why the memory was cleared before this frame, if it was
     warming_up: bool  # the network had no memory to read
     stage_ms: dict[str, float]
+    faults: tuple[str, ...] = ()  # what is wrong and cannot be pinned on one camera

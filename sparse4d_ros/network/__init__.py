@@ -1,1 +1,1 @@
-"""The Sparse4D networks, which hold no state between frames, and their checkpoints."""
+"""The Sparse4D networks: plain modules that hold no state between frames."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sparse4d_ros.network.anchors import Motion, place, rotate
+from sparse4d_ros.network.anchors import EgoMotion, place, rotate
 from sparse4d_ros.network.layers import Mlp
 from sparse4d_ros.network.spec import DecoderSpec
 
@@ -29,13 +29,13 @@ class Neighbour(NamedTuple):
     """An earlier or a later frame, for the models that sample those too."""
 
     cameras: Cameras
-    motion: Motion  # from the present to it
+    motion: EgoMotion  # from the present to it
 
     @staticmethod
     def present(cameras: Cameras) -> "Neighbour":
         gap_s = torch.zeros_like(cameras.working[:, 0])
         pose = torch.eye(4, device=gap_s.device).expand(len(gap_s), -1, -1)
-        return Neighbour(cameras, Motion(pose, gap_s))
+        return Neighbour(cameras, EgoMotion(pose, gap_s))
 
 
 # (cameras, points (B, N, P, 3), point weights (B, N, L, P, G), camera weights (B, C, L, P, G))

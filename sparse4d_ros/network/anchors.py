@@ -17,23 +17,26 @@ TRAINING_GAP_S = 0.5  # the usual time between the frames that the weights were 
 SHORTEST_GAP_S = 0.35  # under this, a gap is too unlike those to be treated as one of them
 
 
-class Motion(NamedTuple):
+class EgoMotion(NamedTuple):
     """What happened between a remembered frame and this one."""
 
     current_from_previous: Tensor  # (B, 4, 4), between the two model frames
     gap_s: Tensor  # (B,)
 
 
-def chain(first: Motion, second: Motion) -> Motion:
+NO_MOTION = EgoMotion(torch.eye(4)[None], torch.tensor([TRAINING_GAP_S]))  # when there is no memory
+
+
+def chain(first: EgoMotion, second: EgoMotion) -> EgoMotion:
     pose = rotate(second.current_from_previous[:, None], first.current_from_previous.mT).mT
-    return Motion(pose, first.gap_s + second.gap_s)
+    return EgoMotion(pose, first.gap_s + second.gap_s)
 
 
-def reverse(motion: Motion) -> Motion:
+def reverse(motion: EgoMotion) -> EgoMotion:
     pose = motion.current_from_previous.clone()
     pose[:, :3, :3] = motion.current_from_previous[:, :3, :3].mT
     pose[:, :3, 3] = -rotate(pose[:, :3, :3], pose[:, :3, 3])
-    return Motion(pose, -motion.gap_s)
+    return EgoMotion(pose, -motion.gap_s)
 
 
 def rotate(matrix: Tensor, vectors: Tensor) -> Tensor:
@@ -41,7 +44,7 @@ def rotate(matrix: Tensor, vectors: Tensor) -> Tensor:
     return (matrix * vectors.unsqueeze(-2)).sum(-1)
 
 
-def advance(anchors: Tensor, motion: Motion, exchange_sin_cos: bool) -> Tensor:
+def advance(anchors: Tensor, motion: EgoMotion, exchange_sin_cos: bool) -> Tensor:
     """Move (B, N, 11) anchors along their velocity, then into the current model frame."""
     pose = motion.current_from_previous[:, None]
     rotation, translation = pose[..., :3, :3], pose[..., :3, 3]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sparse4d_ros.network.aggregation import Neighbour
-from sparse4d_ros.network.anchors import ANCHOR_SIZE, POSITION, VELOCITY, Motion, advance
+from sparse4d_ros.network.anchors import ANCHOR_SIZE, POSITION, VELOCITY, EgoMotion, advance
 from sparse4d_ros.network.layers import Mlp
 from sparse4d_ros.network.memory import Instances
 
@@ -35,7 +35,7 @@ class FutureFusion(nn.Module):
         """
         pose, gap_s = neighbour.motion
         # A transposed pose turns back and does not translate, as a difference needs.
-        turn_back = Motion(pose.mT, torch.zeros_like(gap_s))
+        turn_back = EgoMotion(pose.mT, torch.zeros_like(gap_s))
         surprise = advance(sighting.anchors, turn_back, exchange_sin_cos=False) - correction
         gaps_s = gap_s.view(-1, 1, 1).expand_as(surprise[..., :1])
         hidden = self.mlp(torch.cat([now.features, sighting.features, surprise.tanh(), gaps_s], -1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, Motion, advance
+from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, EgoMotion, advance
 
 CONFIDENCE_DECAY = 0.6  # per training gap
 
@@ -28,7 +28,7 @@ def pick(rows: Tensor, slots: Tensor) -> Tensor:
     return rows.gather(1, index.expand(*slots.shape, *rows.shape[2:]))
 
 
-def age(memory: Memory, motion: Motion, exchange_sin_cos: bool) -> Memory:
+def age(memory: Memory, motion: EgoMotion, exchange_sin_cos: bool) -> Memory:
     """The memory as it stands now: moved into the current frame, and less confident."""
     gap_s = motion.gap_s[:, None]
     decay = CONFIDENCE_DECAY ** torch.where(gap_s < SHORTEST_GAP_S, gap_s / TRAINING_GAP_S, 1.0)

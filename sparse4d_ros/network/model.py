@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
-from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, Motion
+from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, EgoMotion
 from sparse4d_ros.network.decoder import Decoder, Denoising, Prediction
 from sparse4d_ros.network.encoder import DenseDepth, Encoder
 from sparse4d_ros.network.memory import Instances, Memory, age, remember
@@ -33,7 +33,7 @@ class Sparse4D(nn.Module):
         self,
         cameras: Cameras,
         memory: Memory | None,
-        motion: Motion,
+        motion: EgoMotion,
         first_id: Tensor,
         denoising: Denoising | None = None,
         neighbours: Sequence[Neighbour] = (),

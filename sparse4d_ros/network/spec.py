@@ -2,14 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from sparse4d_ros.errors import InputError, unknown_name
-from sparse4d_ros.files import MODELS
-from sparse4d_ros.settings import build, read_yaml
-
-DEFAULT_MODEL = "sparse4dv3_r50"
+from sparse4d_ros.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -106,19 +101,3 @@ class ModelSpec:
             raise InputError("classes must name each class once")
         if self.range_m <= 0:
             raise InputError("range_m must be positive")
-
-
-def find_model_file(model: str | Path) -> Path:
-    shipped = {file.stem: file for file in MODELS.glob("*.yaml")}
-    if model in shipped:
-        return shipped[str(model)]
-    path = Path(model).expanduser()
-    if not path.suffix and not path.is_file():
-        raise unknown_name("model", str(model), shipped)
-    return path
-
-
-def load_spec(model: str | Path) -> ModelSpec:
-    """Read a shipped model by name, or any model file."""
-    path = find_model_file(model)
-    return build(ModelSpec, read_yaml(path), str(path))

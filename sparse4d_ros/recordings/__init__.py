@@ -1,1 +1,1 @@
-"""Readers of nuScenes dataroots and bags, and writers of results."""
+"""Reading and writing bags and nuScenes dataroots."""

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.recordings.dataroot import Dataroot, is_dataroot
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, is_dataroot
 from sparse4d_ros.sensors.rig import Camera, Rig, load_rig
 
 

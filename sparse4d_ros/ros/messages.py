@@ -4,6 +4,6 @@ from functools import cache
 
 from rosidl_runtime_py.utilities import get_message
 
-from sparse4d_ros.recordings.message_maker import MessageMaker
+from sparse4d_ros.messages.maker import MessageMaker
 
 make = MessageMaker(cache(get_message))

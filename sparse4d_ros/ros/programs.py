@@ -21,11 +21,11 @@ def node() -> NoReturn:
     # After a frame, torch's threads would spin for milliseconds on the cores that deliver it.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    _run("sparse4d", "sparse4d_ros.ros.node")
+    _run("sparse4d", "sparse4d_ros.ros.node.node")
 
 
 def player() -> NoReturn:
-    _run("sparse4d_player", "sparse4d_ros.ros.player")
+    _run("sparse4d_player", "sparse4d_ros.ros.player.player")
 
 
 def _run(name: str, module: str) -> NoReturn:

@@ -11,29 +11,29 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import Pose, invert
-from sparse4d_ros.sensors.camera_feed import CameraFault, CameraFeed, CameraReport, Received
-from sparse4d_ros.sensors.ego_motion import REWIND_NS, EgoMotion, NotFinite
-from sparse4d_ros.sensors.grouping import Grouper, Shot
-from sparse4d_ros.sensors.messages import Transform, frame_name, transforms_of
-from sparse4d_ros.sensors.mounts import Mounts
-from sparse4d_ros.sensors.pose_history import PoseLookup
+from sparse4d_ros.messages.reading import Transform, frame_name, transforms_of
+from sparse4d_ros.sensors.cameras.feed import CameraFault, CameraFeed, CameraReport, Received
+from sparse4d_ros.sensors.poses.ego_poses import REWIND_NS, EgoPoses, NotFinite
+from sparse4d_ros.sensors.poses.history import PoseLookup
+from sparse4d_ros.sensors.poses.mounts import Mounts
+from sparse4d_ros.sensors.poses.transform_tree import TransformTree
 from sparse4d_ros.sensors.rig import Rig
-from sparse4d_ros.sensors.timeline import Timeline
-from sparse4d_ros.sensors.transform_tree import TransformTree
+from sparse4d_ros.sensors.sync.grouping import Exposure, Grouper
+from sparse4d_ros.sensors.sync.timeline import Timeline
 
-MAX_WAITING = 64  # exposures
+MAX_WAITING = 64  # groups
 STALLED_S = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class _Exposure:
-    shots: dict[str, Shot[Received]]
+class _Group:
+    exposures: dict[str, Exposure[Received]]
     since_s: float
     lap: int
 
     @property
     def stamp_ns(self) -> int:
-        return max(shot.stamp_ns for shot in self.shots.values())
+        return max(exposure.stamp_ns for exposure in self.exposures.values())
 
 
 class Assembler:
@@ -59,7 +59,7 @@ class Assembler:
 
         self._tree = TransformTree(poses)
         self.mounts = Mounts(rig, self.base_frame, self._tree)
-        self.ego = EgoMotion(rig, self.base_frame, self._tree)
+        self.ego = EgoPoses(rig, self.base_frame, self._tree)
         self.feeds = {
             name: CameraFeed(name, camera, rig.allow_repeated_pictures)
             for name, camera in rig.cameras.items()
@@ -67,17 +67,17 @@ class Assembler:
         self._settle_s = settle_s
         self._timeline = Timeline[Received](rig.cameras)
         self._grouper = Grouper[Received](rig.cameras, settle_s)
-        self._waiting: deque[_Exposure] = deque()
+        self._waiting: deque[_Group] = deque()
         self._ready: list[Frame] = []
         self._lap = self._finished_lap = 0
         self._last_stamp_ns = 0
         self._now_s = self._made_s = -math.inf
 
     def add_image(self, camera: str, message: Any, now_s: float) -> None:
-        shot = self.feeds[camera].receive(message, now_s)
-        if shot and self._timeline.accept(shot):
-            self._grouper.add(shot)
-        elif shot:
+        exposure = self.feeds[camera].receive(message, now_s)
+        if exposure and self._timeline.accept(exposure):
+            self._grouper.add(exposure)
+        elif exposure:
             self._follow_jump(now_s)
 
     def add_camera_info(self, camera: str, message: Any) -> None:
@@ -156,12 +156,12 @@ class Assembler:
             self._collect(math.inf)
             self._grouper = Grouper(self.rig.cameras, self._settle_s)
             self._lap += 1
-        for shot in jump.shots:
-            self._grouper.add(shot)
+        for exposure in jump.exposures:
+            self._grouper.add(exposure)
 
     def _collect(self, until_s: float) -> None:
-        for shots in self._grouper.take(until_s):
-            self._waiting.append(_Exposure(shots, self._now_s, self._lap))
+        for exposures in self._grouper.take(until_s):
+            self._waiting.append(_Group(exposures, self._now_s, self._lap))
         self._timeline.gap_ns = self._grouper.gap_ns
 
     def _finish_after(self, stamp_ns: int) -> None:
@@ -171,28 +171,30 @@ class Assembler:
         while self._waiting and self._waiting[0].stamp_ns > stamp_ns:
             self._finish(self._waiting.popleft())
 
-    def _is_due(self, exposure: _Exposure, now_s: float) -> bool:
-        if now_s >= exposure.since_s + self.max_pose_wait_s or len(self._waiting) > MAX_WAITING:
+    def _is_due(self, group: _Group, now_s: float) -> bool:
+        if now_s >= group.since_s + self.max_pose_wait_s or len(self._waiting) > MAX_WAITING:
             return True
-        if not all(self.ego.has_reached(shot.stamp_ns) for shot in exposure.shots.values()):
+        if not all(
+            self.ego.has_reached(exposure.stamp_ns) for exposure in group.exposures.values()
+        ):
             return False
         # Calibration may trail a camera's first images. It is not waited for after that.
-        feeds = (self.feeds[name] for name in exposure.shots)
+        feeds = (self.feeds[name] for name in group.exposures)
         young = [feed for feed in feeds if now_s < feed.first_arrival_s + self.max_pose_wait_s]
         if any(not feed.is_calibrated(self.mounts) for feed in young):
             return False
         return self.frames_made > 0 or self.mounts.has_model_frame
 
-    def _finish(self, exposure: _Exposure) -> None:
-        if exposure.lap != self._finished_lap:
-            self._finished_lap, self._last_stamp_ns = exposure.lap, 0
+    def _finish(self, group: _Group) -> None:
+        if group.lap != self._finished_lap:
+            self._finished_lap, self._last_stamp_ns = group.lap, 0
             self.restarts["time went back"] += 1
-        usable = self._usable_cameras(exposure)
+        usable = self._usable_cameras(group)
         if len(usable) < max(self.min_cameras, 1):
             self.dropped["too few cameras"] += 1
             return
         try:
-            frame = self._frame(exposure, usable)
+            frame = self._frame(group, usable)
         except InputError as error:
             self.pose_problem = str(error)
             self.dropped["no pose"] += 1
@@ -206,29 +208,29 @@ class Assembler:
         self.frames_made += 1
         self._ready.append(frame)
 
-    def _usable_cameras(self, exposure: _Exposure) -> dict[str, tuple[Intrinsics, Pose]]:
+    def _usable_cameras(self, group: _Group) -> dict[str, tuple[Intrinsics, Pose]]:
         usable = {}
         for name, feed in self.feeds.items():
-            if name not in exposure.shots:
+            if name not in group.exposures:
                 feed.count_absent(self._timeline.offset_s(name), self._now_s)
                 continue
             try:
-                usable[name] = feed.geometry(exposure.shots[name].content, self.mounts)
+                usable[name] = feed.geometry(group.exposures[name].content, self.mounts)
                 feed.count_used()
             except CameraFault as fault:
                 feed.count_fault(fault.state, str(fault), self._now_s)
         return usable
 
-    def _frame(self, exposure: _Exposure, usable: dict[str, tuple[Intrinsics, Pose]]) -> Frame:
-        shots = [exposure.shots[name] for name in usable]
-        stamps = [shot.stamp_ns for shot in shots]
+    def _frame(self, group: _Group, usable: dict[str, tuple[Intrinsics, Pose]]) -> Frame:
+        exposures = [group.exposures[name] for name in usable]
+        stamps = [exposure.stamp_ns for exposure in exposures]
         pose_stamps = stamps
         if self.rig.stamped_when_sent:
             pose_stamps = [self.ego.next_stamp(max(stamps))] * len(stamps)
         poses = {stamp: self.ego.fixed_from_base(stamp) for stamp in set(pose_stamps)}
         images = tuple(
             CameraImage(s.camera, s.stamp_ns, s.content.picture, *usable[s.camera], poses[stamp])
-            for s, stamp in zip(shots, pose_stamps, strict=True)
+            for s, stamp in zip(exposures, pose_stamps, strict=True)
         )
         if self.fixed_frame not in (None, self.ego.fixed_frame):
             self.restarts["the fixed frame changed"] += 1

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Rgb
-from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.geometry.frames import COMPRESSED, Picture
 
 MAX_SIDE_PX = 8192
-COMPRESSED = "compressed"  # followed by a Bayer encoding if the JPEG or PNG holds a mosaic
 
-_JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
+_PNG = b"\x89PNG\r\n\x1a\n"
 # Many USB cameras pad their JPEGs by a few bytes, which does no harm.
 _PADDING = re.compile(r"\b\d extraneous bytes")
 
@@ -46,7 +45,7 @@ def decode(picture: Picture) -> Rgb:
     picture_size(picture)
     if not picture.encoding.startswith(COMPRESSED):
         return _to_rgb(_raw_pixels(picture), picture.encoding)
-    rgb = _decode_jpeg(picture.data) if is_jpeg(picture) else _decode_png(picture.data)
+    rgb = _decode_jpeg(picture.data) if picture.is_jpeg else _decode_png(picture.data)
     mosaic = picture.encoding.removeprefix(COMPRESSED).strip()
     return _to_rgb(rgb[..., 0], mosaic) if mosaic else rgb
 
@@ -56,7 +55,7 @@ def picture_size(picture: Picture) -> tuple[int, int]:
     if not picture.encoding.startswith(COMPRESSED):
         _layout(picture.encoding)
         width, height = picture.width, picture.height
-    elif is_jpeg(picture):
+    elif picture.is_jpeg:
         width, height = _jpeg_size(picture.data)
     elif picture.data[:8] == _PNG and len(picture.data) >= 24:
         width, height = struct.unpack_from(">II", picture.data, 16)
@@ -65,10 +64,6 @@ def picture_size(picture: Picture) -> tuple[int, int]:
     if not (0 < width <= MAX_SIDE_PX and 0 < height <= MAX_SIDE_PX):
         raise InputError(f"the image is {width}x{height}; a side may be 1 to {MAX_SIDE_PX} pixels")
     return width, height
-
-
-def is_jpeg(picture: Picture) -> bool:
-    return picture.encoding.startswith(COMPRESSED) and picture.data[:2] == _JPEG
 
 
 def _jpeg_size(data: bytes | memoryview) -> tuple[int, int]:

@@ -2,15 +2,15 @@
 
 import cv2
 
-from sparse4d_ros.geometry.frames import Picture
-from sparse4d_ros.sensors.images import COMPRESSED, decode, is_jpeg
+from sparse4d_ros.geometry.frames import COMPRESSED, Picture
+from sparse4d_ros.sensors.images import decode
 
 QUALITY = 92
 
 
 def as_jpeg(picture: Picture) -> Picture:
     """A JPEG of the scene stays as it is. Anything else, a Bayer mosaic too, is encoded."""
-    if is_jpeg(picture) and picture.encoding == COMPRESSED:
+    if picture.is_jpeg and picture.encoding == COMPRESSED:
         return picture
     bgr = cv2.cvtColor(decode(picture), cv2.COLOR_RGB2BGR)
     _, data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])

@@ -13,9 +13,9 @@ from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
-from sparse4d_ros.sensors.calibration import Calibration, CalibrationFile, checked
-from sparse4d_ros.sensors.messages import Transform, frame_name
-from sparse4d_ros.sensors.urdf import fixed_joints
+from sparse4d_ros.messages.reading import Transform, frame_name
+from sparse4d_ros.sensors.cameras.camera_info import Calibration, CalibrationFile, checked
+from sparse4d_ros.sensors.poses.urdf import fixed_joints
 from sparse4d_ros.settings import build, read_yaml
 
 MAX_CAMERAS = 16

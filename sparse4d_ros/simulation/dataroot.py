@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.progress import progress_bar
-from sparse4d_ros.recordings.dataroot_writer import write_dataroot
+from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.simulation.rigs import MountedRig
 from sparse4d_ros.simulation.scenes import KEYFRAMES, generate_scene, scene_name
 

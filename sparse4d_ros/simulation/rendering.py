@@ -18,7 +18,7 @@ _NOISE_STARTS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class Rendering:
     rgb: Rgb
     seen_px: np.ndarray  # by ID
     whole_px: np.ndarray  # by ID: what would be seen with nothing in the way
@@ -36,14 +36,14 @@ class Renderer:
         map_from_camera: Pose,
         top_row: int,
         rng: np.random.Generator,
-    ) -> Shot:
+    ) -> Rendering:
         eye = _eye(intrinsics, map_from_camera, top_row)
         polygons = self._polygons(np.concatenate([self._scenery, users]), eye)
         noise_starts = rng.integers(_NOISE_STARTS, size=eye.height)
         rgb, probes, seen, whole = raster.rasterise(
             polygons, eye, self._weather, _tile(), _noise(eye.width), noise_starts
         )
-        return Shot(rgb, seen, whole, _surface_points(probes, eye))
+        return Rendering(rgb, seen, whole, _surface_points(probes, eye))
 
     def _polygons(self, copies: np.ndarray, eye: Eye) -> np.ndarray:
         ground = np.zeros(1, COPY)

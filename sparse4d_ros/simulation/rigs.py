@@ -9,11 +9,11 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
 from sparse4d_ros.sensors.images import MAX_SIDE_PX
-from sparse4d_ros.sensors.model_frame import MODEL_AXES, MODEL_HEIGHT_M
-from sparse4d_ros.sensors.mounts import Mounts
-from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.sensors.poses.history import PoseHistory
+from sparse4d_ros.sensors.poses.model_frame import MODEL_AXES, MODEL_HEIGHT_M
+from sparse4d_ros.sensors.poses.mounts import Mounts
+from sparse4d_ros.sensors.poses.transform_tree import TransformTree
 from sparse4d_ros.sensors.rig import Camera, load_rig
-from sparse4d_ros.sensors.transform_tree import TransformTree
 
 LOWEST_CAMERA_M = 0.2
 _OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])

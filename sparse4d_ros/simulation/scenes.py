@@ -10,7 +10,7 @@ from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
 from sparse4d_ros.geometry.poses import Pose, invert, transform_points
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.simulation.catalogue import CLASSES
-from sparse4d_ros.simulation.rendering import Shot
+from sparse4d_ros.simulation.rendering import Rendering
 from sparse4d_ros.simulation.rigs import MountedCamera, MountedRig, default_rig
 from sparse4d_ros.simulation.world import World
 
@@ -75,7 +75,7 @@ class _Shoot:
     def frame(self, time_ms: int) -> LabelledFrame:
         rng, time_ns = np.random.default_rng([self.noise_seed, time_ms]), time_ms * 1_000_000
         exposures = [self._expose(camera, time_ns, rng) for camera in self.rig.cameras]
-        images, shots = zip(*exposures, strict=True)
+        images, renderings = zip(*exposures, strict=True)
         frame = Frame(
             self.start_ns + time_ns,
             images,
@@ -85,19 +85,21 @@ class _Shoot:
             token=None if time_ms % KEYFRAME_GAP_MS else f"{self.name}-{time_ms:05d}",
         )
         base_from_map = invert(frame.map_from_base)
-        boxes = self.world.boxes(time_ns / 1e9, _visible(shots)).transformed(base_from_map)
+        boxes = self.world.boxes(time_ns / 1e9, _visible(renderings)).transformed(base_from_map)
         near = np.hypot(*boxes.centers[:, :2].T) < LABEL_RANGE_M
-        points = transform_points(base_from_map, np.concatenate([shot.points for shot in shots]))
+        points = transform_points(
+            base_from_map, np.concatenate([rendering.points for rendering in renderings])
+        )
         return LabelledFrame(frame, boxes[near], points)
 
     def _expose(
         self, camera: MountedCamera, frame_ns: int, rng: np.random.Generator
-    ) -> tuple[CameraImage, Shot]:
+    ) -> tuple[CameraImage, Rendering]:
         time_ns, full = frame_ns - camera.lead_ns, camera.intrinsics
         map_from_base, users = self._map_from_base(time_ns), self.world.road_users(time_ns / 1e9)
         map_from_camera = map_from_base @ camera.base_from_camera
-        shot = self.world.renderer.shoot(users, full, map_from_camera, self.top_row, rng)
-        picture = Picture.from_rgb(shot.rgb)
+        rendering = self.world.renderer.shoot(users, full, map_from_camera, self.top_row, rng)
+        picture = Picture.from_rgb(rendering.rgb)
         image = CameraImage(
             camera.name,
             self.start_ns + time_ns,
@@ -106,7 +108,7 @@ class _Shoot:
             camera.base_from_camera,
             map_from_base,
         )
-        return image, shot
+        return image, rendering
 
     def _map_from_base(self, time_ns: int) -> Pose:
         ego_from_base = np.eye(4)
@@ -114,7 +116,7 @@ class _Shoot:
         return self.world.map_from_ego(time_ns / 1e9) @ ego_from_base
 
 
-def _visible(shots: tuple[Shot, ...]) -> np.ndarray:
-    seen = np.array([shot.seen_px for shot in shots])
-    whole = np.array([shot.whole_px for shot in shots])
+def _visible(renderings: tuple[Rendering, ...]) -> np.ndarray:
+    seen = np.array([rendering.seen_px for rendering in renderings])
+    whole = np.array([rendering.whole_px for rendering in renderings])
     return (seen.max(0) >= MIN_SEEN_PX) & (seen.sum(0) >= MIN_SEEN_SHARE * whole.sum(0))

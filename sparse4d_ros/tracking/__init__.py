@@ -1,1 +1,1 @@
-"""Track life cycle and smoothing."""
+"""From boxes to tracks: association, filtering and the life cycle."""

@@ -34,20 +34,20 @@ FIRST_VELOCITY_ERROR_M_S, SETTLING_S = 2.5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class MotionFilter:
     weights: Floats  # (N, MODES), each row summing to 1
     means: Floats  # (N, MODES, STATE)
     covariances: Floats  # (N, MODES, STATE, STATE)
 
     @staticmethod
-    def unknown(positions: Floats) -> "Motion":
+    def unknown(positions: Floats) -> "MotionFilter":
         """Objects somewhere around `positions`, before their first box."""
         means = np.zeros((len(positions), MODES, STATE))
         means[..., :2] = positions[:, None]
         variances = np.ones_like(means)
         variances[..., :2], variances[..., 2:4] = UNKNOWN_M**2, UNKNOWN_M_S[:, None] ** 2
         weights = np.tile(MODE_SHARES, (len(positions), 1))
-        return Motion(weights, means, variances[..., None] * np.eye(STATE))
+        return MotionFilter(weights, means, variances[..., None] * np.eye(STATE))
 
     @property
     def mean(self) -> Floats:
@@ -62,17 +62,17 @@ class Motion:
         """Where the next boxes should lie, and the covariance of that."""
         return _expected_places(*self.merged(), errors)
 
-    def predicted(self, dt_s: float) -> "Motion":
+    def predicted(self, dt_s: float) -> "MotionFilter":
         weights, origins = _switched(self.weights, abs(dt_s))
         means, covariances = self._mixed(origins)
         advance(means, covariances, *_transitions(dt_s))
-        return Motion(weights, means, covariances)
+        return MotionFilter(weights, means, covariances)
 
-    def corrected(self, measured: Floats, errors: Floats, ages_s: Floats) -> "Motion":
+    def corrected(self, measured: Floats, errors: Floats, ages_s: Floats) -> "MotionFilter":
         """Take in one box each: (N, 4) positions and velocities, with their `error_axes`."""
         return self._conditioned(self.weights, *_readings(measured, errors, ages_s))
 
-    def fused(self, other: "Motion") -> "Motion":
+    def fused(self, other: "MotionFilter") -> "MotionFilter":
         """Take in an independent estimate of the same states, mode by mode."""
         variances, axes = np.linalg.eigh(other.covariances)
         probes = axes.swapaxes(2, 3)
@@ -84,12 +84,12 @@ class Motion:
     def _mixed(self, shares: Floats) -> tuple[Floats, Floats]:
         return mixed(*map(np.ascontiguousarray, (shares, self.means, self.covariances)))
 
-    def _conditioned(self, weights: Floats, *measurements: Floats) -> "Motion":
+    def _conditioned(self, weights: Floats, *measurements: Floats) -> "MotionFilter":
         means, covariances = self.means.copy(), self.covariances.copy()
         fits = condition(means, covariances, *map(np.ascontiguousarray, measurements))
         fits += np.log(weights)
         weights = np.exp(fits - fits.max(axis=1, keepdims=True)) + 1e-30
-        return Motion(weights / weights.sum(axis=1, keepdims=True), means, covariances)
+        return MotionFilter(weights / weights.sum(axis=1, keepdims=True), means, covariances)
 
 
 @compiled("(f8[:, :], f8[:, :, :], f8[:, :, :])")

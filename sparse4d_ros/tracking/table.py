@@ -13,7 +13,7 @@ from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
 from sparse4d_ros.tracking import shapes
 from sparse4d_ros.tracking.box_errors import SURE, error_axes
 from sparse4d_ros.tracking.kalman import STATE
-from sparse4d_ros.tracking.motion import MODES, Motion
+from sparse4d_ros.tracking.motion import MODES, MotionFilter
 from sparse4d_ros.tracking.settings import TrackSettings
 from sparse4d_ros.tracking.shapes import SHAPE_ERROR, SIZE, YAW, Z, shapes_of
 
@@ -66,7 +66,7 @@ def started(boxes: Detections, ids: NDArray[np.int64]) -> Table:
     tracks = empty_table(len(boxes), len(boxes.classes))
     tracks["id"], tracks["label"], tracks["score"] = ids, boxes.labels, FIRST_SCORE * boxes.scores
     tracks["shape"], tracks["shape_variances"] = shapes_of(boxes), 1e6
-    _set_motion(tracks, Motion.unknown(boxes.centers[:, :2]))
+    _set_motion(tracks, MotionFilter.unknown(boxes.centers[:, :2]))
     return tracks
 
 
@@ -142,15 +142,15 @@ def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
     return replace(in_base, rotations=yaw_rotations(in_base.yaws))
 
 
-def motion_of(tracks: Table) -> Motion:
-    return Motion(tracks["weights"], tracks["means"], tracks["covariances"])
+def motion_of(tracks: Table) -> MotionFilter:
+    return MotionFilter(tracks["weights"], tracks["means"], tracks["covariances"])
 
 
 def errors_of(tracks: Table, ego: Floats, settings: TrackSettings) -> Floats:
     return error_axes(tracks["position"] - ego, _speeds(tracks), tracks["probability"], settings)
 
 
-def _set_motion(tracks: Table, motion: Motion) -> None:
+def _set_motion(tracks: Table, motion: MotionFilter) -> None:
     tracks["weights"], tracks["means"] = motion.weights, motion.means
     tracks["covariances"] = motion.covariances
     mean = motion.mean

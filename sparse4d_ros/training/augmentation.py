@@ -46,7 +46,7 @@ class Warp:
         return np.asarray(cv2.warpAffine(rgb, affine, (width, height))), new_from_old @ projection
 
 
-def spoil(rgb: Rgb, settings: Augmentation, rng: Generator) -> Rgb:
+def distort_photometry(rgb: Rgb, settings: Augmentation, rng: Generator) -> Rgb:
     """Changes that move nothing, drawn anew for each image."""
     if settings.colour_jitter:
         rgb = _jitter_colours(rgb, rng)

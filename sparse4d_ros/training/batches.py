@@ -15,16 +15,16 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert, transform_points
-from sparse4d_ros.inference.bank import NO_MOTION, motion_between
-from sparse4d_ros.inference.inputs import decode_checked
-from sparse4d_ros.inference.views import fit_view
-from sparse4d_ros.network.anchors import Motion
+from sparse4d_ros.network.anchors import EgoMotion
 from sparse4d_ros.network.spec import ModelSpec
-from sparse4d_ros.training.augmentation import Warp, spoil
+from sparse4d_ros.perception.bank import NO_MOTION, motion_between
+from sparse4d_ros.training.augmentation import Warp, distort_photometry
 from sparse4d_ros.training.denoising import Copies, make_copies
 from sparse4d_ros.training.recipe import Recipe
 from sparse4d_ros.training.sources import Source
 from sparse4d_ros.training.targets import Targets, depth_maps, make_targets
+from sparse4d_ros.views.inputs import decode_checked
+from sparse4d_ros.views.view import fit_view
 
 
 class Batch(NamedTuple):
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     projections: Tensor  # (B, C, 3, 4)
     working: Tensor  # (B, C)
     focal_px: Tensor  # (B, C)
-    motion: Motion
+    motion: EgoMotion
     targets: Targets
     copies: Copies
     depths: list[Tensor]  # (B, C, h, w) for each supervised level
@@ -73,7 +73,7 @@ class Clips(Dataset[list[Tensor] | InputError]):
             projection = view.projection(frame.camera_from_base(image) @ frame.base_from_model)
             rgb, projection = warp.flip_and_roll(view.apply(decode_checked(image)), projection)
             depths = depth_maps(points, projection, size, self.strides)
-            rgb = spoil(rgb, self.recipe.augmentation, rng)
+            rgb = distort_photometry(rgb, self.recipe.augmentation, rng)
             cameras.append((rgb, projection, 1.0, view.intrinsics.fx, *depths))
         images, *columns = (torch.from_numpy(np.stack(part)) for part in zip(*cameras, strict=True))
         projections, working, focal_px, *maps = (column.float() for column in columns)
@@ -132,7 +132,7 @@ def stack_padded(tensors: Sequence[Tensor]) -> Tensor:
 
 def _batch(starts_clip: bool, tensors: list[Tensor]) -> Batch:
     images, projections, working, focal_px, pose, gap_s, anchors, labels, ids, *rest = tensors
-    motion, targets = Motion(pose, gap_s), Targets(anchors, labels - 1, ids)
+    motion, targets = EgoMotion(pose, gap_s), Targets(anchors, labels - 1, ids)
     return Batch(
         starts_clip,
         images,

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse4d_ros.inference.fast import numba_sampling
-from sparse4d_ros.inference.fast.numba_sampling import corners, project_point
 from sparse4d_ros.network.aggregation import MIN_DEPTH_M, Cameras
+from sparse4d_ros.runtimes.cpu import numba_sampling
+from sparse4d_ros.runtimes.cpu.numba_sampling import corners, project_point
 
 
 def sample_on_cpu(

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from sparse4d_ros.network.anchors import ANCHOR_SIZE, BLANK_ANCHOR, POSITION, Motion, advance
+from sparse4d_ros.network.anchors import ANCHOR_SIZE, BLANK_ANCHOR, POSITION, EgoMotion, advance
 from sparse4d_ros.network.decoder import Denoising, Prediction
 from sparse4d_ros.network.memory import Instances, pick
 from sparse4d_ros.network.spec import DecoderSpec
@@ -54,7 +54,7 @@ def prepare(
     copies: Copies,
     carried: Carried | None,
     targets: Targets,
-    motion: Motion,
+    motion: EgoMotion,
     spec: DecoderSpec,
     noise: Noise,
 ) -> tuple[Denoising, Tensor]:

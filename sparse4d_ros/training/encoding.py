@@ -4,10 +4,10 @@ from itertools import accumulate
 
 import torch
 
-from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import chain
 from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.runtimes.hardware import has_bfloat16
 from sparse4d_ros.training.batches import Batch
 
 

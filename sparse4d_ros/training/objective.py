@@ -5,9 +5,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.inference.fast.numba_sampling import follow_torch_threads
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.runtimes.cpu.numba_sampling import follow_torch_threads
 from sparse4d_ros.training import denoising
 from sparse4d_ros.training.batches import Batch
 from sparse4d_ros.training.cpu_sampling import sample_on_cpu

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from sparse4d_ros.inference.hardware import has_bfloat16
 from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.runtimes.hardware import has_bfloat16
 from sparse4d_ros.training.recipe import Schedule
 
 SMALLEST_MATRIX_SIDE = 16  # narrower ones read or write physical quantities, and suit AdamW

@@ -9,11 +9,11 @@ from numpy.random import Generator
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.annotations import LabelledFrame
-from sparse4d_ros.inference.views import fit_view
 from sparse4d_ros.network.spec import ModelSpec
-from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.simulation.scenes import CLASSES, KEYFRAMES, generate_scene
 from sparse4d_ros.training.recipe import Recipe
+from sparse4d_ros.views.view import fit_view
 
 
 class Source(Protocol):

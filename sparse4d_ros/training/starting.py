@@ -9,8 +9,8 @@ from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sparse4d_ros.checkpoints import authors
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.network import authors
 from sparse4d_ros.network.anchors import BLANK_ANCHOR, POSITION
 from sparse4d_ros.network.backbones import BasicBlock, RowEmbedding
 from sparse4d_ros.network.decoder import DecoderLayer

@@ -11,11 +11,11 @@ from time import monotonic
 import torch
 from torch import Tensor, distributed, nn
 
+from sparse4d_ros.checkpoints.tensor_files import write_tensors
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.files import written_whole
 from sparse4d_ros.network.encoder import DenseDepth
 from sparse4d_ros.network.model import Sparse4D
-from sparse4d_ros.network.tensor_files import write_tensors
 from sparse4d_ros.progress import progress_bar
 from sparse4d_ros.training.batches import Batch, Clips, batches
 from sparse4d_ros.training.curves import write_curves

@@ -10,9 +10,13 @@ from sparse4d_ros.evaluation.dataroot import add_frame
 from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.results import Detections
-from sparse4d_ros.recordings.categories import DETECTION_CLASSES
-from sparse4d_ros.recordings.dataroot import Dataroot
-from sparse4d_ros.recordings.result_files import detection_records, result_file, tracking_records
+from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.result_files import (
+    detection_records,
+    result_file,
+    tracking_records,
+)
 
 SHARED_FIELDS = ("centers", "sizes", "rotations", "velocities", "labels", "ids", "classes")
 

@@ -15,7 +15,7 @@ from sparse4d_ros.geometry.poses import (
     transform_points,
     yaw_rotations,
 )
-from sparse4d_ros.network.anchors import Motion, advance
+from sparse4d_ros.network.anchors import EgoMotion, advance
 
 
 def vectors(reach):
@@ -68,7 +68,7 @@ def test_a_remembered_anchor_moves_as_its_box_does(shift, turn, center, yaw, vel
     pose = make_pose(shift, Rotation.from_euler("z", turn))
     moved = box(center + gap_s * velocity, yaw, velocity).transformed(pose)
     anchor = torch.tensor([[[*center, 1, 2, 3, np.sin(yaw), np.cos(yaw), *velocity]]])
-    motion = Motion(torch.tensor(pose[None]), torch.tensor([gap_s], dtype=torch.float64))
+    motion = EgoMotion(torch.tensor(pose[None]), torch.tensor([gap_s], dtype=torch.float64))
     sin_cos = np.sin(yaw + turn), np.cos(yaw + turn)
     for exchange, heading in ((False, sin_cos), (True, sin_cos[::-1])):
         expected = [*moved.centers[0], 1, 2, 3, *heading, *moved.velocities[0]]

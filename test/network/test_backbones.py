@@ -4,11 +4,11 @@ import torch
 from small_models import save_spec, small_spec
 
 from sparse4d_ros import Perception
+from sparse4d_ros.checkpoints.tensor_files import read_tensors
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import BackboneSpec
-from sparse4d_ros.network.tensor_files import read_tensors
 from sparse4d_ros.network.timm_backbone import TimmBackbone, import_timm
 from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.training.starting import load_imagenet_backbone

@@ -7,12 +7,12 @@ import torch
 from parity import earlier
 from parity.case import counterparts, inputs, recorded, share_within
 
-from sparse4d_ros.inference.engine import build_engine
-from sparse4d_ros.inference.step import to_detections
-from sparse4d_ros.network import authors
+from sparse4d_ros.checkpoints import authors
+from sparse4d_ros.checkpoints.loading import load_network
+from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.network.backbones import DeformableUnit
-from sparse4d_ros.network.loading import load_network
-from sparse4d_ros.network.spec import load_spec
+from sparse4d_ros.runtimes.choice import build_engine
+from sparse4d_ros.runtimes.step import to_detections
 
 
 @pytest.mark.parametrize("model", ["sparse4dv1_r101", "sparse4dv2_r50"])

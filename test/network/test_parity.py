@@ -1,7 +1,7 @@
 import torch
 from parity.case import counterparts, inputs, recorded, same_up_to_renaming, share_within
 
-from sparse4d_ros.network.loading import load_network
+from sparse4d_ros.checkpoints.loading import load_network
 
 
 @torch.no_grad()

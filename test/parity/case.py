@@ -6,9 +6,9 @@ from parity import seeded
 from parity.weights import FOLDER
 from scipy.spatial import cKDTree
 
-from sparse4d_ros.inference.step import to_detections
-from sparse4d_ros.network.anchors import Motion
+from sparse4d_ros.network.anchors import EgoMotion
 from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
+from sparse4d_ros.runtimes.step import to_detections
 
 
 def recorded(model="sparse4dv3_r50"):
@@ -26,7 +26,7 @@ def inputs(case):
         images, projections, working, *motion = (
             torch.tensor(np.asarray(array)[None], dtype=torch.float32) for array in arrays
         )
-        yield images, projections, working, Motion(*motion)
+        yield images, projections, working, EgoMotion(*motion)
 
 
 def counterparts(ours, theirs):

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from parity import seeded
 
+from sparse4d_ros.checkpoints.model_files import load_spec
+from sparse4d_ros.checkpoints.tensor_files import write_tensors
 from sparse4d_ros.network.model import Sparse4D
-from sparse4d_ros.network.spec import load_spec
-from sparse4d_ros.network.tensor_files import write_tensors
 
 FOLDER = Path(__file__).parent
 

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.poses import pose_from_quaternion
-from sparse4d_ros.recordings.clean_form import mount_links
+from sparse4d_ros.messages.standard_topics import mount_links
 from sparse4d_ros.simulation.scenes import generate_scene
 
 

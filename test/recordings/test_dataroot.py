@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.recordings import dataroot_tables
-from sparse4d_ros.recordings.categories import DETECTION_CLASSES, label_of
-from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes import tables as dataroot_tables
+from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES, label_of
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 
 AUTHORS_ORDER = ["FRONT", "FRONT_RIGHT", "FRONT_LEFT", "BACK", "BACK_LEFT", "BACK_RIGHT"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.recordings.dataroot import Dataroot
-from sparse4d_ros.recordings.dataroot_writer import write_dataroot
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.simulation.scenes import CLASSES, generate_scene
 

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from made_up_boxes import box, detections_of, frame_at
 
-from sparse4d_ros.recordings.result_files import detection_records, result_file, tracking_records
+from sparse4d_ros.recordings.nuscenes.result_files import (
+    detection_records,
+    result_file,
+    tracking_records,
+)
 
 
 def test_a_box_is_written_in_the_map_frame_with_nuscenes_conventions():

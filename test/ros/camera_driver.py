@@ -14,7 +14,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
-from sparse4d_ros.ros.frame_publisher import FramePublisher
+from sparse4d_ros.ros.player.frame_publisher import FramePublisher
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.simulation.rigs import default_rig

@@ -40,7 +40,7 @@ def offline(small_checkpoint):
 
 @pytest.fixture
 def probe():
-    from sparse4d_ros.ros.probe import Probe
+    from sparse4d_ros.ros.tools.probe import Probe
 
     with Probe() as probe:
         yield probe

@@ -5,11 +5,11 @@ from rclpy.serialization import deserialize_message, serialize_message
 from rosidl_runtime_py.utilities import get_message
 
 from sparse4d_ros import Perception, open_recording
-from sparse4d_ros.recordings import result_messages
-from sparse4d_ros.recordings.dataroot_writer import write_dataroot
-from sparse4d_ros.recordings.outputs import Outputs
-from sparse4d_ros.recordings.running import run_recording
-from sparse4d_ros.recordings.to_bag import convert_to_bag
+from sparse4d_ros.messages import results as result_messages
+from sparse4d_ros.offline.outputs import OutputFiles
+from sparse4d_ros.offline.running import run_recording
+from sparse4d_ros.offline.to_bag import convert_to_bag
+from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.tracking.settings import TrackSettings
@@ -34,7 +34,7 @@ def test_rclpy_reads_a_converted_bag_and_a_bag_of_results(tiny_checkpoint, tmp_p
     convert_to_bag(dataroot, dataroot, tmp_path / "in.mcap")
     tracking = TrackSettings(birth_probability=0.01)
     perception = Perception(checkpoint=tiny_checkpoint, score_threshold=0, tracking=tracking)
-    outputs = Outputs(bag=tmp_path / "out.mcap")
+    outputs = OutputFiles(bag=tmp_path / "out.mcap")
     run_recording(perception, open_recording(tmp_path / "in.mcap"), outputs, results.append)
 
     result, sensors = results[-1], last_messages(tmp_path / "in.mcap")

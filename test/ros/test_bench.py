@@ -1,4 +1,4 @@
-from sparse4d_ros.ros.bench import time_node
+from sparse4d_ros.ros.tools.bench import time_node
 
 
 def test_the_node_is_timed_frame_by_frame(small_checkpoint, scene, monkeypatch):

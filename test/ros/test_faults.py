@@ -22,7 +22,7 @@ from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.messages import make
-from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.ros.tools.probe import Probe
 
 BAD = "CAM_BACK"
 OK, WARMING_UP, DEGRADED = TrackArray.OK, TrackArray.WARMING_UP, TrackArray.DEGRADED

@@ -11,13 +11,13 @@ from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import String
 
 from sparse4d_ros.geometry.frames import Picture
-from sparse4d_ros.recordings.clean_form import ego_links
-from sparse4d_ros.ros.frame_publisher import rig_of
+from sparse4d_ros.messages.reading import stamp_of
+from sparse4d_ros.messages.standard_topics import ego_links
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.playback import LATCHED
-from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.ros.player.frame_publisher import rig_of
+from sparse4d_ros.ros.tools.probe import Probe
 from sparse4d_ros.sensors.images import decode
-from sparse4d_ros.sensors.messages import stamp_of
 
 
 def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scene, offline):

@@ -4,9 +4,9 @@ import runpy
 from pathlib import Path
 
 from sparse4d_ros.files import CONFIG
-from sparse4d_ros.ros.diagnostics import Diagnostics
-from sparse4d_ros.ros.node_parameters import NodeParameters
-from sparse4d_ros.ros.outputs import Outputs
+from sparse4d_ros.ros.node.diagnostics import Diagnostics
+from sparse4d_ros.ros.node.outputs import ResultPublishers
+from sparse4d_ros.ros.node.settings import NodeParameters
 from sparse4d_ros.ros.parameters import flatten
 from sparse4d_ros.settings import build, read_yaml
 
@@ -43,7 +43,7 @@ def test_the_parameters_are_listed():
 
 def test_the_topics_are_listed(probe):
     before = set(probe.node.publishers)
-    Outputs(probe.node), Diagnostics(probe.node)
+    ResultPublishers(probe.node), Diagnostics(probe.node)
     published = {
         (
             p.topic_name.replace("/probe", "~"),

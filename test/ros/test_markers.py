@@ -5,7 +5,7 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.geometry.results import Result
-from sparse4d_ros.ros.markers import MarkerPublisher
+from sparse4d_ros.ros.node.markers import MarkerPublisher
 from sparse4d_ros.tracking.manager import TrackManager
 
 

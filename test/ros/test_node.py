@@ -17,9 +17,9 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.results import TrackState
+from sparse4d_ros.messages import results as result_messages
 from sparse4d_ros.msg import Track, TrackArray
-from sparse4d_ros.recordings import result_messages
-from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.ros.tools.probe import Probe
 
 
 @pytest.fixture(scope="module")

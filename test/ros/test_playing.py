@@ -14,9 +14,9 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros import open_recording
+from sparse4d_ros.messages.standard_topics import ego_links
 from sparse4d_ros.msg import TrackArray
-from sparse4d_ros.recordings.clean_form import ego_links
-from sparse4d_ros.recordings.dataroot_writer import write_dataroot
+from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.ros.messages import make
 
 

@@ -11,8 +11,8 @@ from ros.vehicle import Vehicle, launch_small, shifted, with_images, without
 from std_srvs.srv import Trigger
 
 from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.msg import TrackArray
-from sparse4d_ros.sensors.messages import stamp_of
 
 FRAMES = int(os.environ.get("SPARSE4D_SOAK_FRAMES", 250))
 FAULTS = (

@@ -12,9 +12,9 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from ros.vehicle import SMALL_MODEL, Vehicle, launch_small
 
+from sparse4d_ros.checkpoints.tensor_files import read_tensors, write_tensors
+from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.msg import TrackArray
-from sparse4d_ros.network.tensor_files import read_tensors, write_tensors
-from sparse4d_ros.sensors.messages import stamp_of
 
 
 def assert_refused(probe, *texts):

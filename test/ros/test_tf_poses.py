@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from sparse4d_ros.ros.tf_poses import Tf2Poses
-from sparse4d_ros.sensors.messages import Transform
-from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.messages.reading import Transform
+from sparse4d_ros.ros.node.tf_poses import Tf2Poses
+from sparse4d_ros.sensors.poses.history import PoseHistory
 
 START_NS = 1_533_151_603_000_000_000
 PARENTS = {"odom": "map", "base": "odom", "camera": "base", "lidar": "base", "boat": "sea"}

@@ -11,7 +11,7 @@ from ros.vehicle import launch_small
 
 from sparse4d_ros.files import CONFIG
 from sparse4d_ros.ros.environment import PROFILE_VARIABLES, dds_profile
-from sparse4d_ros.ros.probe import Probe
+from sparse4d_ros.ros.tools.probe import Probe
 
 PROFILE = {PROFILE_VARIABLES[0]: str(CONFIG / "fastdds.xml")}
 DRIVER = Path(__file__).with_name("camera_driver.py")

@@ -13,9 +13,9 @@ from rclpy.parameter import Parameter
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.msg import TrackArray
-from sparse4d_ros.ros.frame_publisher import FramePublisher
-from sparse4d_ros.sensors.messages import stamp_of
+from sparse4d_ros.ros.player.frame_publisher import FramePublisher
 from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.simulation.rigs import default_rig
 from sparse4d_ros.simulation.scenes import generate_scene

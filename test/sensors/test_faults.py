@@ -21,8 +21,8 @@ from vehicle import (
 )
 
 from sparse4d_ros.geometry.poses import pose_from_quaternion
-from sparse4d_ros.sensors.camera_feed import CameraState
-from sparse4d_ros.sensors.messages import Transform
+from sparse4d_ros.messages.reading import Transform
+from sparse4d_ros.sensors.cameras.feed import CameraState
 from sparse4d_ros.sensors.rig import Rig
 
 STILL = {"data": np.zeros(144, np.uint8)}

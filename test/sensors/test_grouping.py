@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from vehicle import MS, RING, turn_end_ns
 
-from sparse4d_ros.recordings.dataroot import Dataroot
-from sparse4d_ros.sensors.grouping import Grouper, Shot, group_exposures
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.sensors.sync.grouping import Exposure, Grouper, group_exposures
 
 
 def group_live(stamps):
@@ -16,10 +16,10 @@ def group_live(stamps):
     events = [(stamp, name) for name in stamps for stamp in stamps[name]]
     for stamp, name in sorted(events):
         groups += grouper.take(stamp / 1e9)
-        grouper.add(Shot(name, stamp, stamp / 1e9, None))
+        grouper.add(Exposure(name, stamp, stamp / 1e9, None))
         groups += grouper.take(stamp / 1e9)
     groups += grouper.take(math.inf)
-    return [{name: shot.stamp_ns for name, shot in group.items()} for group in groups]
+    return [{name: exposure.stamp_ns for name, exposure in group.items()} for group in groups]
 
 
 def lossy_turns(seed, first_camera=0):
@@ -52,7 +52,7 @@ def test_12_hz_with_5_percent_lost_gives_exactly_its_turns_wherever_it_is_joined
 def test_a_turn_that_no_other_follows_is_not_held_for_long():
     grouper = Grouper(RING)
     for name, (early_ms, *_) in RING.items():
-        grouper.add(Shot(name, 10**9 - early_ms * MS, 1 - early_ms / 1e3, None))
+        grouper.add(Exposure(name, 10**9 - early_ms * MS, 1 - early_ms / 1e3, None))
     assert grouper.take(1.1) == []
     assert [set(group) for group in grouper.take(1.16)] == [set(RING)]
 

@@ -11,8 +11,8 @@ from vehicle import make
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.messages.reading import picture_of
 from sparse4d_ros.sensors.images import decode
-from sparse4d_ros.sensors.messages import picture_of
 
 HEIGHT, WIDTH = 48, 64
 _ROWS, _COLUMNS = np.mgrid[:HEIGHT, :WIDTH]

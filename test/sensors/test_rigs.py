@@ -23,14 +23,14 @@ from vehicle import (
 )
 
 from sparse4d_ros import Perception
+from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.lenses import pixels_of
 from sparse4d_ros.geometry.poses import invert, make_pose, transform_points
-from sparse4d_ros.inference.inputs import InputMaker
-from sparse4d_ros.network.spec import load_spec
-from sparse4d_ros.sensors.camera_feed import CameraState
+from sparse4d_ros.sensors.cameras.feed import CameraState
 from sparse4d_ros.sensors.rig import Camera, Placement, Rig
+from sparse4d_ros.views.inputs import InputMaker
 
 SPEC = load_spec("sparse4dv3_r50").input
 

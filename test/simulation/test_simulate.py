@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from sparse4d_ros.cli.main import app
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.recordings.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.simulation.rigs import mount_rig
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
+from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.network.memory import Instances
-from sparse4d_ros.network.spec import load_spec
 from sparse4d_ros.training import denoising, starting
 from sparse4d_ros.training.augmentation import Warp
 from sparse4d_ros.training.batches import Clips, batches

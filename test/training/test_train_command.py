@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from sparse4d_ros import Perception
+from sparse4d_ros.checkpoints.loading import load_network
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.network.loading import load_network
 from sparse4d_ros.training import trainer
 
 

@@ -8,9 +8,9 @@ from difflib import SequenceMatcher
 from posixpath import dirname
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.messages.reading import frame_of
 from sparse4d_ros.recordings.bags.survey import Survey
 from sparse4d_ros.recordings.bags.topics import Kind, topic_name
-from sparse4d_ros.sensors.messages import frame_of
 from sparse4d_ros.sensors.rig import Camera, base_topic
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.messages.reading import ego_transform_of, frame_of, stamp_of
 from sparse4d_ros.recordings.bags.cameras import find_cameras, image_frame
 from sparse4d_ros.recordings.bags.survey import Survey
 from sparse4d_ros.recordings.bags.topics import Kind, topic_name
-from sparse4d_ros.sensors.ego_motion import WORLD_FRAMES, named
-from sparse4d_ros.sensors.messages import ego_transform_of, frame_of, stamp_of
+from sparse4d_ros.sensors.poses.ego_poses import WORLD_FRAMES, named
 from sparse4d_ros.sensors.rig import Rig
 
 BASE_FRAMES = ("base_link", "base_footprint", "base", "ego_vehicle", "ego", "vehicle")

@@ -8,13 +8,13 @@ from typing import Any
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.messages.reading import NS_PER_S, stamp_of, transforms_of
 from sparse4d_ros.recordings.bags.discovery import discover_rig
 from sparse4d_ros.recordings.bags.storage import Storage
 from sparse4d_ros.recordings.bags.survey import Survey
 from sparse4d_ros.recordings.bags.topics import Kind, Topic
 from sparse4d_ros.sensors.assembler import Assembler
-from sparse4d_ros.sensors.messages import NS_PER_S, stamp_of, transforms_of
-from sparse4d_ros.sensors.pose_history import PoseHistory
+from sparse4d_ros.sensors.poses.history import PoseHistory
 from sparse4d_ros.sensors.rig import Rig
 
 log = logging.getLogger(__name__)

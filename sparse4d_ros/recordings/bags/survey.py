@@ -5,11 +5,11 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
+from sparse4d_ros.messages.reading import NS_PER_S, Transform, transforms_of
 from sparse4d_ros.recordings.bags.storage import Storage
 from sparse4d_ros.recordings.bags.topics import Kind
-from sparse4d_ros.sensors.messages import NS_PER_S, Transform, transforms_of
-from sparse4d_ros.sensors.pose_history import lineage
-from sparse4d_ros.sensors.urdf import fixed_joints
+from sparse4d_ros.sensors.poses.history import lineage
+from sparse4d_ros.sensors.poses.urdf import fixed_joints
 
 SAMPLES = 3
 GLANCE_NS = 2 * NS_PER_S

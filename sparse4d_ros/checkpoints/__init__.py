@@ -1,0 +1,1 @@
+"""Model files and weights: ours, the authors', and their download."""

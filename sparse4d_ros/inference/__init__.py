@@ -1,1 +1,0 @@
-"""The streaming step, from a Frame to a Result, and its fast paths."""

@@ -1,0 +1,1 @@
+"""ROS-shaped messages in and out, with no ROS import."""

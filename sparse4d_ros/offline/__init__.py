@@ -1,0 +1,1 @@
+"""Jobs on whole recordings: run, convert, check, smoothing and fleets."""

@@ -1,0 +1,1 @@
+"""The streaming step, from a Frame to a Result."""

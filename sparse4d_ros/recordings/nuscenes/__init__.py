@@ -1,0 +1,1 @@
+"""nuScenes' dataroots and result files."""

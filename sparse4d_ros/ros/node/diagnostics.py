@@ -1,0 +1,129 @@
+"""/diagnostics: one status for each camera, one for TF and one for the model."""
+
+import logging
+import time
+from collections import Counter
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from sparse4d_ros.ros.node.inputs import FrameFilter
+from sparse4d_ros.ros.node.model_health import SHOWN_FOR_S, ModelHealth
+from sparse4d_ros.ros.node.subscriptions import MatchingSubscriber
+from sparse4d_ros.sensors.assembler import Assembler
+from sparse4d_ros.sensors.cameras.feed import CameraReport, CameraState
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+QUIET_START_S = 2.0  # publishers need a moment to find the node
+REPEAT_S = 5.0
+TRANSPORT_HINT = "it is sent best effort: give its driver the DDS profile (docs/node.md)"
+log = logging.getLogger(__name__)
+
+
+class Diagnostics:
+    """Whatever is not OK also goes to the log, again and again while it lasts."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._prefix = node.get_fully_qualified_name().lstrip("/")
+        self._started_s: float | None = None
+        self._logged_s: dict[str, float] = {}
+        self._losses: dict[str, tuple[int, float]] = {}  # by topic: the count, and when it rose
+
+    def publish(self, frames: FrameFilter, health: ModelHealth) -> None:
+        assembler, now = frames.assembler, frames.now()
+        statuses = [
+            self._camera(name, report, frames.cameras[name], health.fault(f"camera {name}"))
+            for name, report in assembler.cameras(now).items()
+        ]
+        statuses += [self._tf(assembler), self._model(health, assembler.problem(now))]
+        array = DiagnosticArray(status=statuses)
+        array.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(array)
+        self._log(statuses)
+
+    def _camera(
+        self, name: str, report: CameraReport, source: MatchingSubscriber, unusable: str | None
+    ) -> DiagnosticStatus:
+        lost = max(report.lost, source.lost)
+        hint = f"; {TRANSPORT_HINT}" if source.best_effort else ""
+        state, level, message = report.state, OK, "OK"
+        if state in (CameraState.WAITING, CameraState.SILENT):
+            level, message = ERROR, source.problem or report.detail
+            if not source.problem and not report.received and hint:
+                message = f"every image on {source.topic} is being lost on the way{hint}"
+        elif state != CameraState.OK:
+            level, message = ERROR, report.detail
+        elif unusable:
+            state, level, message = (
+                CameraState.CORRUPT,
+                ERROR,
+                f"{name} ({source.topic}): {unusable}",
+            )
+        elif self._is_rising(source.topic, lost):
+            level, message = WARN, f"images on {source.topic} are being lost on the way{hint}"
+        figures = {
+            "state": state.value,
+            "topic": source.topic,
+            "reliability": "best_effort" if source.best_effort else "reliable",
+            "rate (Hz)": source.rate_hz if report.rate_hz else 0.0,
+            "received": report.received,
+            "frames without it": report.missed,
+            "lost on the way": lost,
+        }
+        return self._status(f"camera {name}", level, message, figures)
+
+    def _is_rising(self, topic: str, lost: int) -> bool:
+        if lost > self._losses.get(topic, (0, 0.0))[0]:
+            self._losses[topic] = lost, time.monotonic()
+        return topic in self._losses and time.monotonic() - self._losses[topic][1] < SHOWN_FOR_S
+
+    def _tf(self, assembler: Assembler) -> DiagnosticStatus:
+        figures = {
+            "base frame": assembler.base_frame,
+            "fixed frame": assembler.fixed_frame or "",
+            "frames made": assembler.frames_made,
+            "frames dropped": _listed(assembler.dropped),
+            "restarts": _listed(assembler.restarts),
+        }
+        problem = assembler.pose_problem
+        return self._status("tf", ERROR if problem else OK, problem or "OK", figures)
+
+    def _model(self, health: ModelHealth, no_frames: str | None) -> DiagnosticStatus:
+        faults = [*filter(None, (health.fault("failure"), health.fault("late"), no_frames))]
+        figures = health.figures()
+        if not faults and figures["idle (s)"] > SHOWN_FOR_S:
+            faults = [f"no frame has been made for {figures['idle (s)']:.0f} s"]
+        level, message = ERROR if faults else OK, "; ".join(faults) or "OK"
+        return self._status("model", level, message, figures)
+
+    def _status(
+        self, subject: str, level: bytes, message: str, figures: dict[str, Any]
+    ) -> DiagnosticStatus:
+        values = [
+            KeyValue(key=key, value=f"{value:.2f}" if isinstance(value, float) else str(value))
+            for key, value in figures.items()
+        ]
+        name = f"{self._prefix}: {subject}"
+        return DiagnosticStatus(
+            level=level, name=name, message=message, hardware_id=self._prefix, values=values
+        )
+
+    def _log(self, statuses: list[DiagnosticStatus]) -> None:
+        now_s = time.monotonic()
+        self._started_s = self._started_s or now_s
+        if now_s < self._started_s + QUIET_START_S:
+            return
+        troubled = [status for status in statuses if status.level != OK]
+        for status in troubled:
+            if status is not troubled[-1] and status.message in troubled[-1].message:
+                continue  # the model's status gathers the reasons why no frames come
+            if now_s >= self._logged_s.get(status.name, 0.0) + REPEAT_S:
+                self._logged_s[status.name] = now_s
+                log.warning(status.message)
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{reason}: {count}" for reason, count in counts.items()) or "0"

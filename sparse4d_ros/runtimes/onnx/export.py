@@ -1,0 +1,83 @@
+"""One ONNX graph of standard operators, with the memory as inputs and outputs."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.files import written_whole
+from sparse4d_ros.network.anchors import ANCHOR_SIZE, NO_MOTION
+from sparse4d_ros.network.layers import Attention
+from sparse4d_ros.network.memory import Memory
+from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.runtimes.folding import FoldedAttention, replace_parts
+from sparse4d_ros.runtimes.step import Step
+
+OPSET = 18
+INPUTS = [
+    "has_memory",
+    "images",
+    "projections",
+    "working",
+    "current_from_previous",
+    "gap_s",
+    "first_id",
+]
+INPUTS += [f"memory_{part}" for part in Memory._fields]
+OUTPUTS = ["boxes", "ids", *(f"next_{part}" for part in Memory._fields)]
+
+
+class AnyFrame(Step):
+    """A Step for first and later frames alike: an If chooses between their two decoders."""
+
+    def forward(  # type: ignore[override]
+        self,
+        has_memory: Tensor,
+        images: Tensor,
+        projections: Tensor,
+        working: Tensor,
+        *rest: Tensor,
+    ) -> tuple[Tensor, ...]:
+        cameras = self.network.encode(images, projections, working)
+        return torch.cond(
+            has_memory,
+            lambda: self.decode(cameras, *rest),
+            lambda: self.decode(cameras, *rest[: -len(Memory._fields)]),
+        )
+
+
+def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
+    """This uses up `network`."""
+    size, spec = network.spec.input, network.spec.decoder
+    if spec.past_frames or spec.future_frames:
+        raise InputError(f"model {network.spec.name} samples other frames, and cannot be exported")
+    replace_parts(network.decoder, Attention, FoldedAttention)
+    rows = 1, spec.remembered
+    example = (
+        torch.tensor(True),
+        torch.zeros(1, cameras, size.height, size.width, 3),
+        torch.zeros(1, cameras, 3, 4),
+        torch.ones(1, cameras),
+        *NO_MOTION,
+        torch.tensor(0),
+        *(torch.zeros(*rows, spec.width), torch.zeros(*rows, ANCHOR_SIZE), torch.zeros(rows)),
+        torch.zeros(rows, dtype=torch.int64),
+    )
+    for chatty in ("torch.onnx", "onnxscript"):  # about operators unused and constants unfolded
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings(), written_whole(path) as partial:
+        warnings.simplefilter("ignore", FutureWarning)
+        torch.onnx.export(
+            AnyFrame(network.requires_grad_(False)).eval(),
+            example,
+            partial,
+            dynamo=True,
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            opset_version=OPSET,
+            external_data=False,
+            verbose=False,
+        )

@@ -1,0 +1,1 @@
+"""Each camera's messages and calibration."""

@@ -1,0 +1,1 @@
+"""Where the vehicle is, and where its sensors are on it."""

@@ -1,0 +1,284 @@
+"""The three commands on a recording, as users type them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import islice
+
+import bag_forms as forms
+import cv2
+import numpy as np
+import pytest
+import torch
+from end_to_end import assert_matches_authors, read_boxes
+from rosbags.highlevel import AnyReader
+from typer.testing import CliRunner
+
+from sparse4d_ros import Perception, open_recording
+from sparse4d_ros.checkpoints.model_files import load_spec
+from sparse4d_ros.cli.main import app
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.geometry.frames import Picture
+from sparse4d_ros.geometry.poses import invert, pose_from_quaternion, transform_points
+from sparse4d_ros.offline.outputs import OutputFiles
+from sparse4d_ros.offline.running import run_recording
+from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, read_cloud
+from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
+from sparse4d_ros.sensors.rig import load_rig
+from sparse4d_ros.simulation.scenes import generate_scene
+from sparse4d_ros.views.inputs import InputMaker
+
+
+def sparse4d(*arguments):
+    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False).output
+
+
+def read_bag(path):
+    """By another library than wrote it, from the definitions in the file."""
+    messages = {}
+    with AnyReader([path]) as reader:
+        for connection, _, data in reader.messages():
+            message = reader.deserialize(data, connection.msgtype)
+            messages.setdefault(connection.topic, []).append(message)
+    return messages
+
+
+@pytest.fixture(scope="module")
+def labelled():
+    return list(islice(generate_scene(3, keyframes=[10, 11], sweeps=True), 7))
+
+
+@pytest.fixture(scope="module")
+def frames(labelled):
+    return [each.frame for each in labelled]
+
+
+@pytest.fixture(scope="module")
+def dataroot(labelled, tmp_path_factory):
+    path = tmp_path_factory.mktemp("dataroot") / "world"
+    with write_dataroot(path) as writer:
+        writer.add_scene("one", labelled)
+    return path
+
+
+@pytest.fixture(scope="module")
+def bag(dataroot):
+    sparse4d("convert", dataroot, dataroot.with_suffix(".mcap"))
+    return dataroot.with_suffix(".mcap")
+
+
+@pytest.mark.parametrize("as_bag", [False, True])
+def test_real_frames_give_the_authors_boxes(nuscenes, seeded_checkpoint, as_bag, tmp_path):
+    recording, boxes = nuscenes / "boston", tmp_path / "boxes.json"
+    if as_bag:
+        sparse4d("convert", recording, recording := tmp_path / "boston.mcap")
+    options = "--checkpoint", seeded_checkpoint, "--score-threshold", 0
+    sparse4d("run", recording, *options, "--detections", boxes)
+    assert [len(scores) for _, scores in read_boxes(boxes)] == [300, 300]
+    assert_matches_authors(nuscenes, read_boxes(boxes))
+
+
+def test_a_converted_dataroot_holds_everything_under_the_nuscenes_rigs_names(
+    bag, dataroot, labelled
+):
+    messages, rig = read_bag(bag), load_rig("nuscenes")
+    for name, camera in rig.cameras.items():
+        assert len(messages[camera.topic]) == len(messages[camera.camera_info_topic]) == 7
+        first = next(image for image in labelled[0].frame.images if image.name == name)
+        assert messages[camera.topic][0].data.tobytes() == bytes(first.picture.data)
+    [static] = messages["/tf_static"]
+    assert {link.child_frame_id for link in static.transforms} == {*rig.cameras, "LIDAR_TOP"}
+    cloud = read_cloud(min((dataroot / "samples/LIDAR_TOP").iterdir()))
+    assert messages["/LIDAR_TOP"][0].data.tobytes() == cloud.tobytes()
+    cubes = [
+        m.pose.position for m in messages["/markers/annotations"][0].markers if m.ns == "boxes"
+    ]
+    truth = labelled[0].annotations
+    np.testing.assert_allclose(
+        sorted(c.x for c in cubes), np.sort(truth.centers[truth.visible, 0]), atol=1e-3
+    )
+    for found, true in zip(open_recording(bag), open_recording(dataroot, sweeps=True), strict=True):
+        for name in rig.cameras:
+            ours, theirs = (next(i for i in f.images if i.name == name) for f in (found, true))
+            np.testing.assert_allclose(ours.fixed_from_base, theirs.fixed_from_base, atol=1e-9)
+
+
+def test_the_four_outputs_tell_the_same_story(bag, frames, tiny_checkpoint, tmp_path):
+    names = {"detections": "d.json", "tracks": "t.json", "bag": "new/r.mcap", "video": "v.mp4"}
+    options = [part for kind, name in names.items() for part in (f"--{kind}", tmp_path / name)]
+    sparse4d("run", bag, "--checkpoint", tiny_checkpoint, "--score-threshold", 0, *options)
+    results = json.loads((tmp_path / "d.json").read_text())["results"]
+    assert list(results) == [str(frame.stamp_ns // 1000 * 1000) for frame in frames]
+    assert list(json.loads((tmp_path / "t.json").read_text())["results"]) == list(results)
+    messages = read_bag(tmp_path / "new/r.mcap")
+    assert [tracks.status for tracks in messages["/sparse4d/tracks"]] == [1, 0, 0, 0, 0, 0, 0]
+    best, record = messages["/sparse4d/detections"][-1].detections[0], results.popitem()[1][0]
+    at, label = best.bbox.center.position, best.results[0].hypothesis
+    in_map = transform_points(frames[-1].map_from_base, np.array([at.x, at.y, at.z]))
+    np.testing.assert_allclose(in_map, record["translation"], atol=1e-4)
+    assert (label.class_id, best.bbox.size.x) == (
+        record["detection_name"],
+        pytest.approx(record["size"][1], abs=1e-5),
+    )
+    assert cv2.VideoCapture(str(tmp_path / "v.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 7
+    assert not list(tmp_path.rglob(".*"))
+
+
+def test_a_damaged_image_degrades_its_frame_and_a_blind_frame_gives_no_result(
+    frames, tiny_checkpoint, tmp_path
+):
+    def damaged(frame, count):
+        cut = [
+            replace(i, picture=Picture(i.picture.data[:5000], "compressed")) for i in frame.images
+        ]
+        return replace(frame, images=(*cut[:count], *frame.images[count:]))
+
+    rows = forms.clean([frames[0], damaged(frames[1], 1), damaged(frames[2], 6), frames[3]])
+    path = forms.write_mcap(tmp_path / "a.mcap", rows)
+    sparse4d("run", path, "--checkpoint", tiny_checkpoint, "--bag", tmp_path / "r.mcap")
+    tracks = read_bag(tmp_path / "r.mcap")["/sparse4d/tracks"]
+    assert [(t.status, t.cameras_missing) for t in tracks] == [(1, []), (2, ["CAM_FRONT"]), (0, [])]
+
+
+def test_no_output_overwrites_an_input(bag, dataroot, tiny_checkpoint, tmp_path):
+    (tmp_path / "link.mcap").symlink_to(bag)
+    table, before = next(dataroot.glob("*/sample.json")), bag.read_bytes()
+    for arguments in (
+        ("run", bag, "--bag", bag),
+        ("run", bag, "--bag", tmp_path / "link.mcap"),
+        ("run", dataroot, "--detections", table),
+        ("run", bag, "--checkpoint", tiny_checkpoint, "--video", tiny_checkpoint),
+        ("run", bag, "--detections", tmp_path / "a.json", "--tracks", tmp_path / "a.json"),
+        ("convert", bag, bag),
+        ("convert", dataroot, bag),
+        ("convert", bag, dataroot),
+    ):
+        with pytest.raises(InputError, match=r"part of the input|two outputs|already exists"):
+            sparse4d(*arguments)
+    assert bag.read_bytes() == before
+
+
+def test_a_run_that_fails_leaves_an_earlier_result_as_it_was(bag, tiny_checkpoint, tmp_path):
+    def fail(result):
+        raise OSError("the disk is full")
+
+    (tmp_path / "d.json").write_text("earlier")
+    outputs = OutputFiles(detections=tmp_path / "d.json", bag=tmp_path / "r.mcap")
+    with pytest.raises(OSError, match="full"):
+        run_recording(Perception(checkpoint=tiny_checkpoint), open_recording(bag), outputs, fail)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"d.json": "earlier"}
+
+
+def test_sigterm_ends_a_run_cleanly_with_readable_files_under_other_names(
+    frames, tiny_checkpoint, tmp_path
+):
+    lap = forms.clean(frames)
+    path = forms.write_mcap(
+        tmp_path / "a.mcap", [(t + n * 10**9, *row) for n in range(40) for t, *row in lap]
+    )
+    outputs = "--detections", tmp_path / "d.json", "--bag", tmp_path / "r.mcap"
+    command = sys.executable, "-m", "sparse4d_ros", "run", path, "--checkpoint", tiny_checkpoint
+    with subprocess.Popen([*command, *outputs], stderr=subprocess.PIPE, text=True) as process:
+        while not any(file.read_text().count("\n") > 2 for file in tmp_path.glob(".*.json")):
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.02)
+        os.kill(process.pid, signal.SIGTERM)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 0
+    assert sorted(f.name for f in tmp_path.iterdir()) == [
+        "a.mcap",
+        "d.interrupted.json",
+        "r.interrupted.mcap",
+    ]
+    assert read_boxes(tmp_path / "d.interrupted.json")
+    assert read_bag(tmp_path / "r.interrupted.mcap")["/sparse4d/tracks"]
+
+
+def own_rig(frames, distortion):
+    """As if seen through other lenses, from a vehicle whose base frame is at its axle."""
+    axle = pose_from_quaternion((0, 0, 0.35), (0, 0, 0, 1))
+
+    def image(each):
+        return replace(
+            each,
+            intrinsics=replace(each.intrinsics, **distortion),
+            base_from_camera=invert(axle) @ each.base_from_camera,
+            fixed_from_base=each.fixed_from_base @ axle,
+        )
+
+    rows = forms.clean([replace(f, images=tuple(map(image, f.images[:2]))) for f in frames])
+    static = rows[0][2]
+    rows[0] = (*rows[0][:2], replace(static, transforms=static.transforms[:-1]))
+    return [(t, topic.replace("rect_compressed", "raw/compressed"), m) for t, topic, m in rows]
+
+
+@pytest.mark.parametrize(
+    "distortion",
+    [
+        {},
+        {"distortion": (-0.25, 0.08, 0, 0, 0)},
+        {"distortion": (0.05, 0, 0, 0), "distortion_model": "equidistant", "fx": 900, "fy": 900},
+    ],
+)
+def test_a_bag_and_its_dataroot_give_the_network_the_same_input(frames, distortion, tmp_path):
+    path = forms.write_mcap(tmp_path / "own.mcap", own_rig(frames, distortion))
+    (tmp_path / "rig.yaml").write_text("ground_z: -0.35")
+    sparse4d("convert", path, tmp_path / "own", "--rig", tmp_path / "rig.yaml")
+    sparse4d("convert", path, tmp_path / "clean.mcap", "--rig", tmp_path / "rig.yaml")
+    assert len(Dataroot(tmp_path / "own").sample_tokens("own-0001")) == 2
+    maker = InputMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
+    *_, live = open_recording(path, rig=tmp_path / "rig.yaml")
+    for converted in tmp_path / "own", tmp_path / "clean.mcap":
+        *earlier, frame = open_recording(converted, sweeps=True)
+        assert len(earlier) == 6
+        np.testing.assert_allclose(frame.fixed_from_model, live.fixed_from_model, atol=1e-6)
+        ours, theirs = (
+            maker.make(replace(f, images=tuple(sorted(f.images, key=lambda i: i.name))))[0]
+            for f in (frame, live)
+        )
+        np.testing.assert_allclose(ours.projections, theirs.projections, atol=0.05)
+        assert (ours.images.float() - theirs.images.float()).abs().mean() < 1.5
+
+
+def test_check_reports_draws_and_writes_a_rig_file_that_works(frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = forms.foxglove(frames)
+    rows = [row for row in rows if "cam_back/" not in row[1] or row[0] != frames[-1].stamp_ns]
+    path = forms.write_mcap(tmp_path / "drive.mcap", rows, forms.as_protobuf)
+    report = sparse4d("check", path)
+    row = next(line for line in report.splitlines() if line.startswith("cam_front ")).split()
+    assert row[1:5] == ["12.0", "-36", "7/7", "800x450"]
+    assert "6/7" in report and "7 of 7 exposures" in report and "close to that" in report
+
+    rig = load_rig(tmp_path / "drive-check/rig.yaml")
+    assert rig.cameras["cam_front"].topic == "/cam_front/image_rect_compressed"
+    assert rig.model_frame == "lidar_top" and len(list(open_recording(path, rig=rig))) == 7
+    picture = cv2.imread(str(tmp_path / "drive-check/cam_front.png"))
+    assert picture.shape == (256, 704, 3)
+    redness = np.median(picture[:, 250:450, 2].astype(int) - picture[:, 250:450, 1], axis=1)
+    assert redness.argmax() == pytest.approx(int(row[11]), abs=1.5)
+    sparse4d("check", path)
+    assert (tmp_path / "drive-check-2/rig.yaml").exists()
+
+
+def test_check_says_how_a_rig_differs_from_the_trained_one(frames, tmp_path):
+    raised = pose_from_quaternion((0, 0, 1), (0, 0, 0, 1))
+    images = [
+        replace(f.images[0], base_from_camera=raised @ f.images[0].base_from_camera) for f in frames
+    ]
+    rows = forms.clean(
+        [replace(f, images=(image,)) for f, image in zip(frames, images, strict=True)]
+    )
+    report = sparse4d("check", forms.write_mcap(tmp_path / "a.mcap", rows), "-o", tmp_path / "out")
+    assert "the camera count is 1, not 6" in report
+    assert "CAM_FRONT is 1.0 m from its place in training" in report
+
+
+def test_a_rig_chooses_among_a_dataroots_cameras(dataroot, tmp_path):
+    (tmp_path / "rig.yaml").write_text("cameras: {cam_front: , CAM_BACK: , roof: }")
+    for frame in open_recording(dataroot, rig=tmp_path / "rig.yaml"):
+        assert [image.name for image in frame.images] == ["CAM_FRONT", "CAM_BACK"]
+        assert frame.missing == ("roof",)
