@@ -19,19 +19,21 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.fields import flatten
 from sparse4d_ros.files import CONFIG
+from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.ros.environment import dds_profile, localhost_only
 
+FOR_PERCEPTION = {
+    name: (type(default), about["description"])
+    for name, about, default in flatten(PerceptionSettings())
+    if not isinstance(default, dict)
+}
 # An argument that is left out sets nothing, so it cannot hide a value in the params_file.
-ARGUMENTS = {
-    "model": (str, "A model's name or file. Default: the checkpoint's own, else sparse4dv3_r50."),
-    "checkpoint": (str, "Weights. Default: the model's released ones, downloaded once."),
+ARGUMENTS = FOR_PERCEPTION | {
     "rig": (str, "A rig's name or file. Default: nuscenes, or what the bag holds."),
     "params_file": (Path, "A YAML file of the node's parameters."),
-    "device": (str, "auto (the default), cpu, cuda or cuda:N."),
-    "precision": (str, "auto (the default), fp32, bf16, fp16 or int8."),
     "calibration": (str, "A recording that calibrates int8. Default: what is played."),
-    "score_threshold": (float, "The lowest score in ~/detections. Default: 0.1."),
     "bag": (Path, "Play this bag or nuScenes dataroot, then end."),
     "scene": (str, "Play only this scene of the dataroot."),
     "sweeps": (bool, "Play every exposure of the dataroot, not only its keyframes."),
@@ -42,10 +44,7 @@ ARGUMENTS = {
     "use_sim_time": (bool, "Take the node's clock from /clock."),
     "namespace": (str, "The namespace of the node and of its relative topics."),
 }
-FOR_NODE = (
-    *("model", "checkpoint", "rig", "device", "precision", "calibration"),
-    *("score_threshold", "image_wait", "use_sim_time"),
-)
+FOR_NODE = (*FOR_PERCEPTION, "rig", "calibration", "image_wait", "use_sim_time")
 PLAYER_STALL_S = 0.25  # on a busy computer, between two images of one frame
 FOR_PLAYER = ("scene", "sweeps", "loop", "allow_live", "rig")
 
@@ -128,7 +127,7 @@ def parse(name: str, text: str) -> Any:
     try:
         return truths[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
-        wanted = "true or false" if kind is bool else "a number"
+        wanted = {bool: "true or false", int: "a whole number"}.get(kind, "a number")
         raise InputError(f"{name}:= must be {wanted}, not '{text}'") from None
 
 

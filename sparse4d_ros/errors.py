@@ -14,6 +14,8 @@ def missing_extra(needs: str, extra: str) -> InputError:
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the nearest valid one."""
-    nearest = get_close_matches(name, list(valid), n=1, cutoff=0.0)
-    hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
+    by_lower_case = {one.lower(): one for one in valid}
+    name = name[:200]  # comparing takes time in the square of the length
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.0)
+    hint = f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
     return InputError(f"unknown {kind} '{name}'{hint}")

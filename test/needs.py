@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sparse4d_ros.runtimes.cpu.onednn import REFUSES_BFLOAT16
+from sparse4d_ros.runtimes.cpu.onednn import refuses_bfloat16
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-needs_bfloat16 = pytest.mark.skipif(REFUSES_BFLOAT16, reason="needs a CPU that runs bfloat16")
+needs_bfloat16 = pytest.mark.skipif(refuses_bfloat16(), reason="needs a CPU that runs bfloat16")

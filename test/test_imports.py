@@ -5,9 +5,19 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "sparse4d_ros"
 ORDER = [
-    *("errors", "files", "settings", "progress", "geometry", "messages", "sensors", "network"),
-    *("checkpoints", "views", "runtimes", "tracking", "perception", "drawing", "recordings"),
-    *("offline", "simulation", "training", "evaluation", "ros", "cli"),
+    *(
+        "errors",
+        "fields",
+        "files",
+        "settings",
+        "progress",
+        "geometry",
+        "messages",
+        "sensors",
+        "network",
+    ),
+    *("checkpoints", "views", "runtimes", "tracking", "perception", "inference", "drawing"),
+    *("recordings", "offline", "simulation", "training", "evaluation", "ros", "cli"),
 ]
 ROS = ("rclpy", "tf2_", "message_filters", "cv_bridge", "launch", "sparse4d_ros.msg")
 

@@ -4,11 +4,12 @@ import os
 import platform
 import re
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from rich.console import Console
 from rich.table import Table
@@ -16,6 +17,8 @@ from typer import Argument, Option
 
 from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.fields import flatten
+from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.progress import console
 
 if TYPE_CHECKING:
@@ -27,17 +30,14 @@ if TYPE_CHECKING:
 NODE_FRAMES = 20, 300  # fewest and most
 
 
+@options.with_settings(without=("precision",))
 def bench(
+    settings: PerceptionSettings,
     recording: Annotated[Path | None, Argument(help="Default: generated frames.")] = None,
-    model: options.Model = None,
-    checkpoint: options.Checkpoint = None,
     rig: options.Rig = None,
-    device: options.Device = "auto",
     precisions: Annotated[
         list[str] | None, Option("--precision", help="May be repeated. Default: all that suit.")
     ] = None,
-    instances: options.Instances = None,
-    layers: options.Layers = None,
     seconds: Annotated[float, Option(min=0, help="How long to time each precision.")] = 10,
     node: Annotated[bool, Option(help="Time the node too, where there is a ROS 2.")] = True,
 ) -> None:
@@ -47,8 +47,8 @@ def bench(
     from sparse4d_ros.runtimes.eager import has_int8
     from sparse4d_ros.runtimes.hardware import choose_device, choose_precision, native_precisions
 
-    chosen = choose_device(device)
-    spec = load_network(model, checkpoint).spec
+    chosen = choose_device(settings.device)
+    spec = load_network(settings.model, settings.checkpoint).spec
     suitable = [name for name in native_precisions(chosen) if name != "int8" or has_int8(spec)]
     precisions = [choose_precision(name, chosen) for name in precisions or suitable]
     if recording is None:
@@ -65,10 +65,9 @@ def bench(
     out, first = Console(markup=False, highlight=False), frames[0].images[0].intrinsics
     out.print(_hardware(chosen))
     out.print(f"{spec.name}, {len(frames[0].images)} images of {first.width}x{first.height}")
-    settings: dict[str, Any] = {"model": model, "checkpoint": checkpoint, "device": device}
     timings = []
     for precision in precisions:
-        own = settings | {"precision": precision, "instances": instances, "layers": layers}
+        own = replace(settings, precision=precision)
         with (
             console.status(f"Timing {precision}"),
             ProcessPoolExecutor(1, get_context("spawn")) as pool,
@@ -112,13 +111,14 @@ def _table(timings: list["Timing"]) -> Table:
     return table
 
 
-def _time_node(frames: list["Frame"], settings: dict[str, Any]) -> str:
+def _time_node(frames: list["Frame"], settings: PerceptionSettings) -> str:
     import numpy as np
 
     from sparse4d_ros.ros.tools.bench import time_node
 
     with console.status("Timing the node"):
-        times = time_node(frames, precision="auto", **settings)
+        given = {name: value for name, _, value in flatten(settings) if value not in ("", {})}
+        times = time_node(frames, **given)
     total, added = (np.percentile(ms, [50, 99]) for ms in (times.total_ms, times.added_ms))
     return (
         f"The node, from last image sent to result received: median {total[0]:.1f} ms, "

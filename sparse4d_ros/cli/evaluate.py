@@ -8,16 +8,13 @@ from typer import Argument, Option
 
 from sparse4d_ros.cli import options
 from sparse4d_ros.errors import missing_extra
+from sparse4d_ros.perception.settings import PerceptionSettings
 
 
+@options.with_settings(without=("score_threshold",))
 def evaluate(
     dataroot: Annotated[Path, Argument(help="A folder in nuScenes' format, with annotations.")],
-    model: options.Model = None,
-    checkpoint: options.Checkpoint = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    instances: options.Instances = None,
-    layers: options.Layers = None,
+    settings: PerceptionSettings,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
     smooth: options.Smooth = False,
@@ -38,19 +35,10 @@ def evaluate(
     data = Dataroot(dataroot, version)
     names = data.scene_names(split, scenes, default_split="val")
     json = json and json.expanduser()
-    settings = [Path(file) for file in (model, checkpoint) if file]
-    refuse_overwriting([json] if json else [], [data.path / data.version, *settings])
+    files = [Path(file) for file in (settings.model, settings.checkpoint) if file]
+    refuse_overwriting([json] if json else [], [data.path / data.version, *files])
     calibration = (frame for name in names for frame in data.frames(name))
-    perception = Perception(
-        model,
-        checkpoint,
-        device,
-        precision,
-        instances=instances,
-        layers=layers,
-        calibration=calibration,
-        future=future,
-    )
+    perception = Perception(settings, calibration=calibration, future=future)
     scores = evaluate(perception, data, names, sweeps, smooth)
     report.print_scores(scores)
     if json:

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.progress import console, progress_bar
 
 
@@ -22,21 +23,16 @@ def _stoppable() -> Iterator[None]:
         console.print("Stopped.")
 
 
+@options.with_settings()
 @_stoppable()
 def run(
     recordings: Annotated[list[Path], Argument(help="Bags, or dataroots in nuScenes' format.")],
-    model: options.Model = None,
-    checkpoint: options.Checkpoint = None,
+    settings: PerceptionSettings,
     rig: options.Rig = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    score_threshold: Annotated[float, Option(min=0, max=1, help="Drop lower detections.")] = 0.1,
     detections: Annotated[Path | None, Option(help="JSON in nuScenes' detection format.")] = None,
     tracks: Annotated[Path | None, Option(help="JSON in nuScenes' tracking format.")] = None,
     bag: Annotated[Path | None, Option(help="An MCAP file with the node's topics.")] = None,
     video: Annotated[Path | None, Option(help="An MP4 file of the cameras and tracks.")] = None,
-    instances: options.Instances = None,
-    layers: options.Layers = None,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
     version: options.Version = None,
@@ -62,26 +58,16 @@ def run(
         "split": split,
         "scenes": scenes,
     }
-    network: dict[str, Any] = {
-        "model": model,
-        "checkpoint": checkpoint,
-        "device": device,
-        "precision": precision,
-        "score_threshold": score_threshold,
-        "instances": instances,
-        "layers": layers,
-        "future": future,
-    }
     if out:
-        plan = Plan.of(network, reading, outputs, smooth)
+        plan = Plan.of(settings, future, reading, outputs, smooth)
         raise Exit(1 if run_fleet(recordings, out, plan, workers, ray_address) else 0)
     if len(recordings) > 1 or workers or ray_address:
         raise InputError("several recordings, --workers and --ray-address need --out FOLDER")
 
     frames = open_recording(recordings[0], **reading)
-    settings = [Path(file) for file in (model, checkpoint, rig) if file]
-    refuse_overwriting(outputs.paths.values(), [*frames.inputs, *settings])
-    perception = Perception(**network, calibration=frames)
+    files = [Path(file) for file in (settings.model, settings.checkpoint, rig) if file]
+    refuse_overwriting(outputs.paths.values(), [*frames.inputs, *files])
+    perception = Perception(settings, calibration=frames, future=future)
     started_s = time.perf_counter()
     with progress_bar() as progress:
         task = progress.add_task("frames", total=frames.frame_count)

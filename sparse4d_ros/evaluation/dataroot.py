@@ -10,8 +10,8 @@ from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert
 from sparse4d_ros.geometry.results import Detections, Result, Tracks
+from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.offline.running import read_ahead, with_hindsight
-from sparse4d_ros.perception.future import look_ahead
 from sparse4d_ros.perception.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.nuscenes.categories import label_of
@@ -36,7 +36,7 @@ def evaluate(
     def results() -> Iterator[Result]:
         frames = read_ahead(frame for scene in scenes for frame in dataroot.frames(scene, sweeps))
         for frame, later in look_ahead(frames, perception.future):
-            result = perception.step(frame, later)
+            result = perception.step(frame, later, score_threshold=0.0)
             unmanaged.append(perception.network_detections)
             yield result
 

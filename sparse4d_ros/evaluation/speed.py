@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from time import perf_counter
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ import torch
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.network.spec import ModelSpec
 from sparse4d_ros.perception.perception import Perception
+from sparse4d_ros.perception.settings import PerceptionSettings
+from sparse4d_ros.runtimes.torch_runtime import TorchRuntime
 from sparse4d_ros.simulation.rigs import default_rig
 from sparse4d_ros.simulation.scenes import generate_scene
 
@@ -60,10 +62,12 @@ def back_and_forth(frames: Sequence[Frame]) -> Iterator[Frame]:
         yield replace(frame, stamp_ns=frame.stamp_ns + shift_ns, images=images, sequence="")
 
 
-def time_perception(frames: Sequence[Frame], seconds: float, settings: dict[str, Any]) -> Timing:
+def time_perception(
+    frames: Sequence[Frame], seconds: float, settings: PerceptionSettings
+) -> Timing:
     """Run it in a process of its own, or the memory of earlier runs counts as this one's."""
     started = perf_counter()
-    perception = Perception(**settings, calibration=frames)
+    perception = Perception(settings, calibration=frames)
     perception.warm_up(len(frames[0].images) + len(frames[0].missing))
     start_up_s = perf_counter() - started
 
@@ -90,9 +94,9 @@ def time_perception(frames: Sequence[Frame], seconds: float, settings: dict[str,
 def _encoder_ms(perception: Perception, cameras: int, repeats: int) -> float:
     shape = cameras, perception.spec.input.height, perception.spec.input.width, 3
     images = torch.randint(256, shape, dtype=torch.uint8, device=perception.device)
-    times = []
+    times, encoder = [], cast(TorchRuntime, perception.runtime).encoder
     for _ in range(repeats + 3):
         started = perf_counter()
-        perception.engine.encoder(images.permute(0, 3, 1, 2))[0][0, 0, 0, 0].item()  # waits for it
+        encoder(images.permute(0, 3, 1, 2))[0][0, 0, 0, 0].item()  # waits for it
         times.append(1e3 * (perf_counter() - started))
     return float(np.median(times))

@@ -1,10 +1,12 @@
 """Sparse4D (Lin et al., arXiv 2311.11722). Training, inference and export all run this one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import SHORTEST_GAP_S, TRAINING_GAP_S, EgoMotion
 from sparse4d_ros.network.decoder import Decoder, Denoising, Prediction
@@ -54,3 +56,26 @@ class Sparse4D(nn.Module):
         features, anchors, logits, _ = (rows[:, : spec.instances] for rows in predictions[-1])
         kept = remember(Instances(features, anchors), logits, ids, memory, spec.remembered)
         return predictions, ids, kept
+
+    def shrink(self, instances: int, layers: int) -> None:
+        """Keep fewer instances after the first layer, or fewer layers, to suit a small computer.
+
+        0 keeps them all.
+        """
+        spec = self.spec.decoder
+        instances, layers = instances or spec.instances, layers or spec.layers
+        if not 10 <= instances <= spec.instances or not 2 <= layers <= spec.layers:
+            raise InputError(
+                f"model {self.spec.name} runs with 10 to {spec.instances} instances "
+                f"and 2 to {spec.layers} layers, not {instances} and {layers}"
+            )
+        smaller = replace(
+            spec,
+            instances=instances,
+            layers=layers,
+            remembered=max(spec.remembered * instances // spec.instances, 1),
+            outputs=min(spec.outputs, instances),
+        )
+        self.spec = replace(self.spec, decoder=smaller)
+        self.decoder.spec = smaller
+        self.decoder.layers = nn.ModuleList(list(self.decoder.layers)[:layers])

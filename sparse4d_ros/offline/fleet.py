@@ -10,7 +10,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +20,7 @@ from sparse4d_ros.files import written_whole
 from sparse4d_ros.offline.outputs import OutputFiles
 from sparse4d_ros.offline.running import run_recording
 from sparse4d_ros.perception.perception import Perception
+from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.opening import open_recording
 
@@ -32,28 +33,34 @@ FILE_OPTIONS = ("model", "checkpoint", "rig")
 class Plan:
     """What is done to every recording."""
 
-    model_options: dict[str, Any]  # for Perception
+    perception: PerceptionSettings
+    future: int | None
     reading_options: dict[str, Any]  # for open_recording
     files: dict[str, Path]  # the names in each folder, by kind of output
     smooth: bool
 
     @staticmethod
     def of(
-        model: dict[str, Any], reading: dict[str, Any], names: OutputFiles, smooth: bool
+        perception: PerceptionSettings,
+        future: int | None,
+        reading: dict[str, Any],
+        names: OutputFiles,
+        smooth: bool,
     ) -> "Plan":
         files = names.paths or DEFAULT_FILES
         if any(path != Path(path.name) or path.name in (RECORD, "..") for path in files.values()):
             raise InputError("with --out, give each output as a bare name, such as tracks.json")
-        return Plan(_with_absolute_files(model), _with_absolute_files(reading), files, smooth)
+        perception = PerceptionSettings(**_with_absolute_files(vars(perception)))
+        return Plan(perception, future, _with_absolute_files(reading), files, smooth)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides the results. A file counts by its content, wherever it lies."""
-        options = {**self.model_options, **self.reading_options, **self.files}
-        options["smooth"] = self.smooth
+        options = {**asdict(self.perception), **self.reading_options, **self.files}
+        options |= {"smooth": self.smooth, "future": self.future}
         for name in FILE_OPTIONS:
-            if isinstance(options.get(name), Path) and options[name].is_file():
-                options[name] = hashlib.sha256(options[name].read_bytes()).hexdigest()
+            if (file := Path(options[name] or "")).is_absolute() and file.is_file():
+                options[name] = hashlib.sha256(file.read_bytes()).hexdigest()
         del options["device"]
         return dict(json.loads(json.dumps(options, default=str)))
 
@@ -77,8 +84,8 @@ class Worker:
 
     def load(self) -> None:
         """A fault of the model's is raised here, since it would fail every recording."""
-        if self._perception is None and self._plan.model_options["precision"] != "int8":
-            self._perception = Perception(**self._plan.model_options)
+        if self._perception is None and self._plan.perception.precision != "int8":
+            self._perception = Perception(self._plan.perception, future=self._plan.future)
 
     def run(self, job: RecordingJob) -> str | None:
         self.load()
@@ -96,7 +103,9 @@ class Worker:
             return
         recording = open_recording(job.recording, **plan.reading_options)
         # int8 is calibrated on each recording, as it would be alone.
-        perception = self._perception or Perception(**plan.model_options, calibration=recording)
+        perception = self._perception or Perception(
+            plan.perception, calibration=recording, future=plan.future
+        )
         perception.reset("a new recording", restart_ids=True)
         with written_whole(job.folder) as folder:
             outputs = OutputFiles(**{kind: folder / name for kind, name in plan.files.items()})

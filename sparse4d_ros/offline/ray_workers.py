@@ -57,7 +57,7 @@ def _spread(ray: Any, jobs: list[RecordingJob], idle: list[Any]) -> Iterator[Out
 def _start_workers(ray: Any, plan: Plan, count: int | None, job_count: int) -> list[Any]:
     """By default one for each GPU, or else for each machine. They share what there is."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = 0 if plan.model_options["device"] == "cpu" else sum(n.get("GPU", 0) for n in nodes)
+    gpus = 0 if plan.perception.device == "cpu" else sum(n.get("GPU", 0) for n in nodes)
     cpus = [node["CPU"] for node in nodes if node.get("CPU") and (node.get("GPU") or not gpus)]
     if not cpus:
         raise InputError("the Ray cluster has no machine with a CPU to work on")

@@ -10,9 +10,9 @@ from typing import TypeVar
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame, Picture
 from sparse4d_ros.geometry.results import Result
+from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.offline.outputs import OutputFiles, open_outputs
 from sparse4d_ros.offline.smoothing import smoothed
-from sparse4d_ros.perception.future import look_ahead
 from sparse4d_ros.perception.perception import Perception
 from sparse4d_ros.recordings.opening import Recording
 
@@ -29,7 +29,7 @@ def run_recording(
     on_result: Callable[[Result], None] = lambda result: None,
     smooth: bool = False,
 ) -> None:
-    results = results_of(perception, read_ahead(recording))
+    results = results_of(perception, read_ahead(recording), 0.0 if smooth else None)
     if smooth:
         results = with_hindsight(perception, results, keep_pictures=bool(outputs.video))
     writes: deque[Future[None]] = deque()
@@ -43,12 +43,14 @@ def run_recording(
             pending.result()
 
 
-def results_of(perception: Perception, frames: Iterable[Frame]) -> Iterator[Result]:
+def results_of(
+    perception: Perception, frames: Iterable[Frame], score_threshold: float | None = None
+) -> Iterator[Result]:
     """A frame that the model cannot use gives no result, which is not the same as an empty one."""
     count, failure, unusable = 0, None, Counter[str]()
     for frame, later in look_ahead(frames, perception.future):
         try:
-            result = perception.step(frame, later)
+            result = perception.step(frame, later, score_threshold)
         except InputError as error:
             failure = error
             log.warning("no result at %d: %s", frame.stamp_ns, error)
@@ -69,14 +71,10 @@ def results_of(perception: Perception, frames: Iterable[Frame]) -> Iterator[Resu
 def with_hindsight(
     perception: Perception, results: Iterable[Result], keep_pictures: bool
 ) -> Iterator[Result]:
-    """Smoothing needs the boxes under the threshold too, and holds results back for a while."""
-    threshold, perception.score_threshold = perception.score_threshold, 0.0
-    try:
-        for result in smoothed(results if keep_pictures else map(_without_pictures, results)):
-            boxes = result.detections
-            yield replace(result, detections=boxes[boxes.scores >= threshold])
-    finally:
-        perception.score_threshold = threshold
+    """The `results` must hold the boxes under the threshold too. They are held back a while."""
+    for result in smoothed(results if keep_pictures else map(_without_pictures, results)):
+        boxes = result.detections
+        yield replace(result, detections=boxes[boxes.scores >= perception.settings.score_threshold])
 
 
 def _without_pictures(result: Result) -> Result:

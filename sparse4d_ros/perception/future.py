@@ -1,22 +1,16 @@
-"""Offline mode: each frame waits for the later ones that its model was trained to look at."""
+"""Running a model that was trained to look at later frames too."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import islice
-
-from torch import Tensor
+from collections.abc import Sequence
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.frames import Frame, spaced
+from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.spec import ModelSpec
 from sparse4d_ros.perception.bank import motion_between
-from sparse4d_ros.perception.continuity import break_between
 from sparse4d_ros.runtimes.eager import VariantStep
-from sparse4d_ros.views.inputs import InputMaker
-
-SPACING_S = 0.39  # at any frame rate, later frames lie about as far apart as keyframes
+from sparse4d_ros.runtimes.protocol import Runtime, StepInputs, StepOutputs
+from sparse4d_ros.runtimes.torch_runtime import TorchRuntime
+from sparse4d_ros.views.inputs import ViewMaker
 
 
 def choose_future(spec: ModelSpec, asked: int | None) -> int:
@@ -39,35 +33,15 @@ def choose_future(spec: ModelSpec, asked: int | None) -> int:
     return asked
 
 
-def look_ahead(frames: Iterable[Frame], count: int) -> Iterator[tuple[Frame, list[Frame]]]:
-    """Each frame with `count` later ones, or with fewer where its scene ends or breaks."""
-    waiting: deque[Frame] = deque()
-    for frame in frames:
-        if waiting and break_between(waiting[-1], frame):
-            yield from _release(waiting, count, needed=0)
-        waiting.append(frame)
-        yield from _release(waiting, count, needed=count)
-    yield from _release(waiting, count, needed=0)
-
-
-def _release(waiting: deque[Frame], count: int, needed: int) -> Iterator[tuple[Frame, list[Frame]]]:
-    while waiting:
-        _, *later = islice(spaced(waiting, SPACING_S), count + 1)
-        if len(later) < needed:
-            return
-        yield waiting.popleft(), later
-
-
 class FutureFrames:
     """Keeps the features of later frames until their own turn, so that each is encoded once."""
 
-    def __init__(self, step: Callable[..., Sequence[Tensor]], maker: InputMaker) -> None:
-        assert isinstance(step, VariantStep)
-        self._step, self._maker = step, maker
+    def __init__(self, runtime: Runtime, maker: ViewMaker) -> None:
+        assert isinstance(runtime, TorchRuntime) and isinstance(runtime.step, VariantStep)
+        self._step, self._maker = runtime.step, maker
         self._encoded: dict[Frame, Cameras] = {}
 
-    def step_for(self, frame: Frame, later: Sequence[Frame]) -> Callable[..., Sequence[Tensor]]:
-        """What to call for `frame` in place of the engine's step."""
+    def run(self, inputs: StepInputs, frame: Frame, later: Sequence[Frame]) -> StepOutputs:
         present, end_ns = self._encoded.get(frame), [frame, *later][-1].stamp_ns
         self._encoded = {
             other: cameras
@@ -75,18 +49,15 @@ class FutureFrames:
             if frame.stamp_ns < other.stamp_ns <= end_ns
         }
         neighbours = [Neighbour(self._encode(one), motion_between(frame, one)) for one in later]
-        return partial(self._run, present, list(filter(_is_finite, neighbours)))
+        present = present or self._step.encode(*inputs.views)
+        present = present._replace(working=inputs.views.working.to(present.working))
+        usable = list(filter(_is_finite, neighbours))
+        return StepOutputs.of(*self._step.decode(present, *inputs.tensors[3:], neighbours=usable))
 
     def _encode(self, frame: Frame) -> Cameras:
         if frame not in self._encoded:
-            self._encoded[frame] = self._step.encode(*self._maker.make(frame)[0])
+            self._encoded[frame] = self._step.encode(*self._maker.of(frame))
         return self._encoded[frame]
-
-    def _run(
-        self, present: Cameras | None, later: list[Neighbour], *arguments: Tensor
-    ) -> Sequence[Tensor]:
-        cameras = present or self._step.encode(*arguments[:3])
-        return self._step.decode(cameras, *arguments[3:], neighbours=later)
 
 
 def _is_finite(neighbour: Neighbour) -> bool:

@@ -2,139 +2,175 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from dataclasses import dataclass
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
 
 from sparse4d_ros.checkpoints.loading import load_network
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.frames import Frame, spaced
 from sparse4d_ros.geometry.results import Detections, Result
-from sparse4d_ros.perception.bank import NO_MOTION, InstanceBank
+from sparse4d_ros.network.anchors import SHORTEST_GAP_S
+from sparse4d_ros.perception.bank import InstanceBank
 from sparse4d_ros.perception.continuity import break_between
 from sparse4d_ros.perception.future import FutureFrames, choose_future
-from sparse4d_ros.runtimes.choice import build_engine, shrink
-from sparse4d_ros.runtimes.cpu.int8_calibration import calibrated_engine
-from sparse4d_ros.runtimes.eager import check_precision
-from sparse4d_ros.runtimes.hardware import choose_device, choose_precision
-from sparse4d_ros.runtimes.step import to_detections
+from sparse4d_ros.perception.settings import PerceptionSettings
+from sparse4d_ros.runtimes.hardware import choose_device
+from sparse4d_ros.runtimes.protocol import StepInputs, build_runtime
 from sparse4d_ros.tracking.manager import TrackManager
-from sparse4d_ros.tracking.settings import TrackSettings
-from sparse4d_ros.views.inputs import InputMaker, Inputs
+from sparse4d_ros.views.inputs import ViewMaker, Views
 
 NUSCENES_CAMERAS = 6
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, eq=False)
+class PreparedFrame:
+    """A frame whose pictures have become the network's inputs."""
+
+    frame: Frame
+    views: Views
+    cameras: tuple[str, ...]
+    left_out: dict[str, str]
+    took_ms: float
+
+
+@dataclass(frozen=True, eq=False)
+class DetectedFrame:
+    """A prepared frame with all the network's boxes, under the instance bank's IDs."""
+
+    prepared: PreparedFrame
+    detections: Detections
+    restart: str | None
+    warming_up: bool
+    took_ms: float
+
+
 class Perception:
     """Sparse4D with its memory and its tracks. One instance follows one vehicle.
 
-    `model` is a name or a model file, and `checkpoint` replaces its own weights. `instances` and
-    `layers` trade accuracy for time. `calibration` holds typical frames, for int8 precision.
-    `future` is how many later frames `step` gets from `look_ahead`; None is the model's number.
+    It takes a PerceptionSettings, or the arguments of one. `calibration` holds typical frames,
+    for int8 precision. `future` is how many later frames `step` gets from `look_ahead`; None is
+    the model's number.
+
+    `step` is `track(detect(prepare(frame)))`. Each of the three must see the frames in order, but
+    they may work on successive frames at once.
     """
 
     def __init__(
         self,
-        model: str | Path | None = None,
-        checkpoint: str | Path | None = None,
-        device: str = "auto",
-        precision: str = "auto",
-        score_threshold: float = 0.1,
-        tracking: TrackSettings | None = None,
-        instances: int | None = None,
-        layers: int | None = None,
+        *values: Any,
         calibration: Iterable[Frame] | None = None,
         future: int | None = 0,
+        **named: Any,
     ) -> None:
-        self.device = choose_device(device)
-        self.precision = choose_precision(precision, self.device)
-        network = load_network(model, checkpoint)
-        shrink(network, instances, layers)
+        is_whole = len(values) == 1 and isinstance(values[0], PerceptionSettings) and not named
+        self.settings: PerceptionSettings = (
+            values[0] if is_whole else PerceptionSettings(*values, **named)
+        )
+        settings = self.settings
+        self.device = choose_device(settings.device)
+        network = load_network(settings.model, settings.checkpoint)
+        network.shrink(settings.instances, settings.layers)
         self.spec = network.spec
         self.future = choose_future(self.spec, future)
-        check_precision(self.spec, self.precision)
-        self.score_threshold = score_threshold
-        self.min_cameras = 1
-        self.network_detections: Detections | None = None  # the last step's, under the bank's IDs
+        self.network_detections: Detections | None = None  # the last frame's, before tracking
 
-        self._inputs = InputMaker(self.spec.input, self.device)
-        if self.precision == "int8":
-            self.engine = calibrated_engine(network, self._inputs, calibration or ())
-        else:
-            self.engine = build_engine(network, self.device, self.precision)
-        self._future_frames = FutureFrames(self.engine.step, self._inputs) if self.future else None
+        self._views = ViewMaker(self.spec.input, self.device)
+        # Frames that lie apart show more than neighbours would.
+        samples = map(self._views.of, spaced(calibration or (), SHORTEST_GAP_S))
+        self.runtime = build_runtime(
+            settings.runtime, network, self.device, settings.precision, samples
+        )
+        self.precision = self.runtime.precision
+        self._future_frames = FutureFrames(self.runtime, self._views) if self.future else None
         self._bank = InstanceBank()
-        self._tracker = TrackManager(self.spec.classes, tracking or TrackSettings())
+        self._tracker = TrackManager(self.spec.classes, settings.tracking)
         self._previous: Frame | None = None
         self._restart: str | None = None
         self._next_id = 0
         self._camera_count = NUSCENES_CAMERAS
+        self._views.reset()
 
     @torch.inference_mode()
     def warm_up(self, camera_count: int) -> None:
         """Compile and allocate everything, so that the first frame is as quick as the rest."""
         self._note_rig(camera_count)
-        shape = (1, camera_count, self.spec.input.height, self.spec.input.width, 3)
-        images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
-        inputs = Inputs(images, torch.zeros(1, camera_count, 3, 4), torch.ones(1, camera_count))
-        arguments = *inputs, *NO_MOTION, torch.tensor(0)
-        _, _, *memory = self.engine.step(*arguments)
-        self.engine.step(*arguments, *memory)
+        views = self._views.blank(camera_count)
+        self.runtime.run(StepInputs(views, memory=self.runtime.run(StepInputs(views)).memory))
 
     def reset(self, reason: str = "asked to", restart_ids: bool = False) -> None:
         """Start afresh. Unless told otherwise, IDs carry on, so that none is used twice."""
-        self._bank.clear()
+        self._views.reset()
         self._tracker.reset(restart_ids)
-        self._previous, self._restart = None, reason
+        self._restart = reason
+
+    def step(
+        self, frame: Frame, later: Sequence[Frame] = (), score_threshold: float | None = None
+    ) -> Result:
+        return self.track(self.detect(self.prepare(frame), later), score_threshold)
 
     @torch.inference_mode()
-    def step(self, frame: Frame, later: Sequence[Frame] = ()) -> Result:
+    def prepare(self, frame: Frame) -> PreparedFrame:
+        """Decode the pictures, and make the network's views of those that are usable."""
         started = perf_counter()
-        self._check_poses(frame)
+        poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]
+        self._require_finite("a pose", frame.map_from_fixed, frame.fixed_from_model, *poses)
         self._note_rig(len(frame.images) + len(frame.missing))
-        inputs, left_out = self._inputs.make(frame)
-        cameras = tuple(image.name for image in frame.images if image.name not in left_out)
-        if len(cameras) < max(self.min_cameras, 1):
+        pictures, left_out = self._views.decode(frame)
+        if len(pictures) < self.settings.min_cameras:
             reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
-            raise InputError(f"only {len(cameras)} cameras are usable ({reasons})")
-        if self._previous and (reason := break_between(self._previous, frame)):
-            self.reset(reason)
-        prepared = perf_counter()
+            raise InputError(f"only {len(pictures)} cameras are usable ({reasons})")
+        views = self._views.make(frame, pictures)
+        return PreparedFrame(frame, views, tuple(pictures), left_out, _ms_since(started))
 
-        self.network_detections = self._detect(frame, inputs, later)
-        detected = perf_counter()
-
-        detections, tracks = self._tracker.update(self.network_detections, frame)
-        warming_up, restart = self._previous is None, self._restart
-        self._previous, self._restart = frame, None
-        times_ms = 1e3 * np.diff([started, prepared, detected, perf_counter()])
-        return Result(
-            frame=frame,
-            detections=detections[detections.scores >= self.score_threshold],
-            tracks=tracks,
-            cameras=cameras,
-            left_out=left_out,
-            restart=restart,
-            warming_up=warming_up,
-            stage_ms=dict(zip(("images", "network", "tracking"), times_ms.tolist(), strict=True)),
-        )
-
-    def _detect(self, frame: Frame, inputs: Inputs, later: Sequence[Frame]) -> Detections:
+    @torch.inference_mode()
+    def detect(self, prepared: PreparedFrame, later: Sequence[Frame] = ()) -> DetectedFrame:
+        """Run the network, with the memory of earlier frames if this one carries on from them."""
+        started, frame = perf_counter(), prepared.frame
+        restart = self._restart
+        if self._previous and not restart:
+            restart = break_between(self._previous, frame)
+        if restart:
+            self._bank.clear()
         motion, memory = self._bank.recall(frame)
-        step = (
-            self._future_frames.step_for(frame, later) if self._future_frames else self.engine.step
-        )
-        boxes, ids, *kept = step(*inputs, *motion, torch.tensor(self._next_id), *memory)
+        inputs = StepInputs(prepared.views, motion, memory, self._next_id)
+        if self._future_frames:
+            outputs = self._future_frames.run(inputs, frame, later)
+        else:
+            outputs = self.runtime.run(inputs)
         self._next_id += self.spec.decoder.instances
-        detections = to_detections(boxes, ids, self.spec.classes)
-        self._require_finite(
-            "the network's output", detections.corners, detections.velocities, detections.scores
+        boxes = outputs.detections(self.spec.classes).transformed(frame.base_from_model)
+        self._require_finite("the network's output", boxes.corners, boxes.velocities, boxes.scores)
+        self.network_detections = boxes = self._bank.store(frame, outputs.memory, boxes)
+        self._previous, self._restart = frame, None
+        return DetectedFrame(prepared, boxes, restart, not memory, _ms_since(started))
+
+    def track(self, detected: DetectedFrame, score_threshold: float | None = None) -> Result:
+        """Update the tracks. A `score_threshold` replaces that of the settings, for this frame."""
+        started, prepared = perf_counter(), detected.prepared
+        if detected.restart:
+            self._tracker.reset()
+        detections, tracks = self._tracker.update(detected.detections, prepared.frame)
+        lowest = self.settings.score_threshold if score_threshold is None else score_threshold
+        return Result(
+            frame=prepared.frame,
+            detections=detections[detections.scores >= lowest],
+            tracks=tracks,
+            cameras=prepared.cameras,
+            left_out=prepared.left_out,
+            restart=detected.restart,
+            warming_up=detected.warming_up,
+            stage_ms={
+                "images": prepared.took_ms,
+                "network": detected.took_ms,
+                "tracking": _ms_since(started),
+            },
         )
-        return self._bank.store(frame, tuple(kept), detections.transformed(frame.base_from_model))
 
     def _note_rig(self, camera_count: int) -> None:
         if self.spec.weights and camera_count not in (NUSCENES_CAMERAS, self._camera_count):
@@ -145,12 +181,11 @@ class Perception:
             )
         self._camera_count = camera_count
 
-    def _check_poses(self, frame: Frame) -> None:
-        poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]
-        self._require_finite("a pose", frame.map_from_fixed, frame.fixed_from_model, *poses)
-
     def _require_finite(self, what: str, *arrays: np.ndarray) -> None:
         if not all(np.isfinite(array).all() for array in arrays):
-            reason = f"{what} is not finite"
-            self.reset(reason)
-            raise InputError(f"{reason}, so the frame was dropped and the memory cleared")
+            self._restart = f"{what} is not finite"
+            raise InputError(f"{self._restart}, so the frame was dropped and the memory cleared")
+
+
+def _ms_since(started: float) -> float:
+    return 1e3 * (perf_counter() - started)

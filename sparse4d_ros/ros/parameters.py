@@ -1,7 +1,6 @@
 """ROS parameters, declared from dataclasses and checked by the same code as settings files."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from rcl_interfaces.msg import (
@@ -14,19 +13,11 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.fields import flatten, nest
 from sparse4d_ros.settings import build
 
 T = TypeVar("T")
 ROS_OWN = ("use_sim_time", "start_type_description_service")
-
-
-def parameter(
-    default: Any, description: str, limits: tuple[float, float] | None = None, live: bool = False
-) -> Any:
-    """A dataclass field. A `live` one can be changed while the node runs."""
-    return field(
-        default=default, metadata={"description": description, "limits": limits, "live": live}
-    )
 
 
 @dataclass(frozen=True)
@@ -63,52 +54,29 @@ class Parameters(Generic[T]):
         for name in given:
             if name not in self._known and not name.startswith(open_ended):
                 raise unknown_name("parameter", name, [*self._known, *ROS_OWN])
-        self.values: T = build(kind, _nested(given), "parameters")
+        self.values: T = build(kind, nest(given), "parameters")
 
         for name, metadata, value in flatten(self.values):
             if not isinstance(value, dict):
-                self._check_limits(name, value)
                 node.declare_parameter(name, value, _descriptor(value, metadata), True)
         for name in given.keys() - self._known.keys():
             node.declare_parameter(name, descriptor=_descriptor(given[name], {}))
         node.add_on_set_parameters_callback(self._on_set)
-
-    def _check_limits(self, name: str, value: Any) -> None:
-        if (limits := self._known[name].get("limits")) and not limits[0] <= value <= limits[1]:
-            raise InputError(f"parameter {name} must be {limits[0]} to {limits[1]}, not {value}")
 
     def _on_set(self, changes: list[Parameter]) -> SetParametersResult:
         values: Any = self.values
         try:
             for change in changes:
                 if change.name in self._known:
-                    value = build(type(getattr(values, change.name)), change.value, change.name)
-                    self._check_limits(change.name, value)
+                    kind = type(getattr(values, change.name))
+                    if isinstance(change.value, str) and kind is not str:
+                        raise InputError(f"{change.name} is not text")
+                    value = build(kind, change.value, change.name)
                     values = replace(values, **{change.name: value})
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.values = values
         return SetParametersResult(successful=True)
-
-
-def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The dotted name, the metadata and the value of each field."""
-    for item in fields(values):
-        value = getattr(values, item.name)
-        if is_dataclass(value):
-            yield from flatten(value, f"{prefix}{item.name}.")
-        else:
-            yield prefix + item.name, item.metadata, value
-
-
-def _nested(dotted: dict[str, Any]) -> dict[str, Any]:
-    groups: dict[str, dict[str, Any]] = {}
-    for name, value in dotted.items():
-        group, dot, rest = name.partition(".")
-        if dot:
-            groups.setdefault(group, {})[rest] = value
-    plain = {name: value for name, value in dotted.items() if "." not in name}
-    return {name: _nested(group) for name, group in groups.items()} | plain
 
 
 def _descriptor(value: Any, metadata: Any) -> ParameterDescriptor:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
 from sparse4d_ros.network.anchors import EgoMotion, chain, reverse
 from sparse4d_ros.network.backbones import ConvUnit
@@ -23,11 +22,6 @@ def has_int8(spec: ModelSpec) -> bool:
 
 def is_variant(spec: ModelSpec) -> bool:
     return spec.decoder.version != 3 or spec.decoder.future_frames > 0 or not has_int8(spec)
-
-
-def check_precision(spec: ModelSpec, precision: str) -> None:
-    if precision == "int8" and not has_int8(spec):
-        raise InputError(f"the backbone of model {spec.name} has no int8 form: use precision auto")
 
 
 def variant_step(network: Sparse4D, dtype: torch.dtype) -> "VariantStep":

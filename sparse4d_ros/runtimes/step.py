@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparse4d_ros.geometry.poses import yaw_rotations
-from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.network.aggregation import Cameras, Neighbour
-from sparse4d_ros.network.anchors import COS, LOG_SIZE, POSITION, SIN, VELOCITY, EgoMotion
+from sparse4d_ros.network.anchors import EgoMotion
 from sparse4d_ros.network.memory import Memory, pick
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.v2 import best_pairs
@@ -55,23 +52,3 @@ class Step(nn.Module):
         boxes = torch.cat([anchors, torch.stack(columns, dim=-1)], dim=-1)
         best = probabilities.topk(spec.outputs).indices
         return pick(boxes, best), pick(ids, best), *kept
-
-
-def to_detections(boxes: Tensor, ids: Tensor, classes: tuple[str, ...]) -> Detections:
-    """Step's boxes for one frame, best score first, still in the model frame."""
-    rows = boxes[0].cpu().numpy().astype(np.float64)
-    order = np.argsort(-rows[:, -4], kind="stable")
-    rows = rows[order]
-    scores, probabilities, heading_confidences, labels = rows[:, -4:].T
-    return Detections(
-        centers=rows[:, POSITION],
-        sizes=np.exp(rows[:, LOG_SIZE]),
-        rotations=yaw_rotations(np.arctan2(rows[:, SIN], rows[:, COS])),
-        velocities=rows[:, VELOCITY] * (1, 1, 0),  # the released weights never learned vz
-        labels=labels.astype(np.int64),
-        ids=ids[0].cpu().numpy()[order],
-        classes=classes,
-        scores=scores,
-        probabilities=probabilities,
-        heading_confidences=heading_confidences,
-    )

@@ -15,9 +15,9 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import invert, transform_points
-from sparse4d_ros.network.anchors import EgoMotion
+from sparse4d_ros.network.anchors import NO_MOTION, EgoMotion
 from sparse4d_ros.network.spec import ModelSpec
-from sparse4d_ros.perception.bank import NO_MOTION, motion_between
+from sparse4d_ros.perception.bank import motion_between
 from sparse4d_ros.training.augmentation import Warp, distort_photometry
 from sparse4d_ros.training.denoising import Copies, make_copies
 from sparse4d_ros.training.recipe import Recipe

@@ -16,13 +16,13 @@ from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.views.view import View, fit_view
 
 
-class Inputs(NamedTuple):
+class Views(NamedTuple):
     images: Tensor  # (1, C, H, W, 3) uint8, on the device
     projections: Tensor  # (1, C, 3, 4)
     working: Tensor  # (1, C)
 
 
-class InputMaker:
+class ViewMaker:
     """Every camera of the rig keeps its slot, with or without an image, so shapes never change."""
 
     def __init__(self, spec: InputSpec, device: torch.device) -> None:
@@ -31,22 +31,39 @@ class InputMaker:
         self._pool = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="images")
         self._last_projections: dict[str, Floats] = {}
 
-    def make(self, frame: Frame) -> tuple[Inputs, dict[str, str]]:
-        """The inputs, and the cameras that were left out, each with the reason."""
-        names = [*(image.name for image in frame.images), *frame.missing]
-        shape = (1, len(names), self._spec.height, self._spec.width, 3)
+    def reset(self) -> None:
+        self._last_projections = {}
+
+    def blank(self, count: int) -> Views:
+        shape = (1, count, self._spec.height, self._spec.width, 3)
         images = torch.zeros(shape, dtype=torch.uint8, device=self._device)
-        jobs = [self._pool.submit(self._scale, image) for image in frame.images]
-        wait(jobs)  # the rest uses every core
-        left_out = dict.fromkeys(frame.missing, "no image")
-        projections = {}
-        for image, job, slot in zip(frame.images, jobs, images[0], strict=False):
+        return Views(images, torch.zeros(1, count, 3, 4), torch.ones(1, count))
+
+    def of(self, frame: Frame) -> Views:
+        return self.make(frame, self.decode(frame)[0])
+
+    def decode(self, frame: Frame) -> tuple[dict[str, Rgb], dict[str, str]]:
+        """The cameras' pictures, and the cameras that have none, each with the reason."""
+        jobs = {image.name: self._pool.submit(decode_checked, image) for image in frame.images}
+        pictures, left_out = {}, dict.fromkeys(frame.missing, "no image")
+        for name, job in jobs.items():
             try:
-                view, scaled = job.result()
+                pictures[name] = job.result()
             except InputError as error:
-                left_out[image.name] = str(error)
-                continue
-            slot.copy_(view.window(scaled))
+                left_out[name] = str(error)
+        return pictures, left_out
+
+    def make(self, frame: Frame, pictures: dict[str, Rgb]) -> Views:
+        """A camera that is not among the `pictures` counts as blind."""
+        names = [*(image.name for image in frame.images), *frame.missing]
+        images = self.blank(len(names)).images
+        usable = [image for image in frame.images if image.name in pictures]
+        jobs = [self._pool.submit(self._scale, image, pictures[image.name]) for image in usable]
+        wait(jobs)  # the rest uses every core
+        projections = {}
+        for image, job in zip(usable, jobs, strict=True):
+            view, scaled = job.result()
+            images[0, names.index(image.name)] = view.window(scaled)
             camera_from_model = frame.camera_from_base(image) @ frame.base_from_model
             projections[image.name] = view.projection(camera_from_model)
 
@@ -56,10 +73,9 @@ class InputMaker:
         self._last_projections = {name: known[name] for name in names if name in known}
         stacked = np.array([[known.get(name, borrowed) for name in names]], np.float32)
         working = np.array([[name in projections for name in names]], np.float32)
-        return Inputs(images, torch.from_numpy(stacked), torch.from_numpy(working)), left_out
+        return Views(images, torch.from_numpy(stacked), torch.from_numpy(working))
 
-    def _scale(self, image: CameraImage) -> tuple[View, Tensor]:
-        rgb = decode_checked(image)
+    def _scale(self, image: CameraImage, rgb: Rgb) -> tuple[View, Tensor]:
         view = fit_view(image.intrinsics, image.base_from_camera, self._spec)
         return view, view.scale(rgb, self._device)
 

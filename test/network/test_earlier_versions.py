@@ -11,8 +11,8 @@ from sparse4d_ros.checkpoints import authors
 from sparse4d_ros.checkpoints.loading import load_network
 from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.network.backbones import DeformableUnit
-from sparse4d_ros.runtimes.choice import build_engine
-from sparse4d_ros.runtimes.step import to_detections
+from sparse4d_ros.runtimes.protocol import StepOutputs
+from sparse4d_ros.runtimes.torch_runtime import TorchRuntime
 
 
 @pytest.mark.parametrize("model", ["sparse4dv1_r101", "sparse4dv2_r50"])
@@ -23,7 +23,7 @@ def test_a_released_layout_matches_the_authors_over_five_frames(model, tmp_path)
     size = replace(spec.input, height=256 // earlier.SHRINK, width=704 // earlier.SHRINK)
     halved.write_text(json.dumps(asdict(replace(spec, input=size))))
     network, case = load_network(halved, tmp_path / "released.pth"), recorded(model)
-    engine, last = build_engine(network, torch.device("cpu"), "fp32"), []
+    engine, last = TorchRuntime(network, torch.device("cpu"), "fp32"), []
     network.decoder.register_forward_hook(lambda _, __, layers: last.append(layers[-1]))
     order, memory = [4, 2, 0, 5, 1, 3], []  # v1's weights belong to cameras, whatever their order
     for frame, (_, projections, working, motion) in enumerate(inputs(recorded())):
@@ -36,7 +36,7 @@ def test_a_released_layout_matches_the_authors_over_five_frames(model, tmp_path)
         for name in ("anchors", "logits"):
             ours = getattr(last[-1], name)[0, rows].numpy()
             assert share_within(ours, case[name][frame]) >= 0.995
-        found = to_detections(boxes, ids, network.spec.classes)
+        found = StepOutputs.of(boxes, ids).detections(network.spec.classes)
         columns = [found.centers, found.sizes, found.yaws, found.velocities[:, :2]]
         ours = np.column_stack([*columns, found.scores, found.labels])
         theirs = np.column_stack(

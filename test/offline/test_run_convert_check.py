@@ -29,7 +29,7 @@ from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, read_cloud
 from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.simulation.scenes import generate_scene
-from sparse4d_ros.views.inputs import InputMaker
+from sparse4d_ros.views.inputs import ViewMaker
 
 
 def sparse4d(*arguments):
@@ -229,14 +229,14 @@ def test_a_bag_and_its_dataroot_give_the_network_the_same_input(frames, distorti
     sparse4d("convert", path, tmp_path / "own", "--rig", tmp_path / "rig.yaml")
     sparse4d("convert", path, tmp_path / "clean.mcap", "--rig", tmp_path / "rig.yaml")
     assert len(Dataroot(tmp_path / "own").sample_tokens("own-0001")) == 2
-    maker = InputMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
+    maker = ViewMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
     *_, live = open_recording(path, rig=tmp_path / "rig.yaml")
     for converted in tmp_path / "own", tmp_path / "clean.mcap":
         *earlier, frame = open_recording(converted, sweeps=True)
         assert len(earlier) == 6
         np.testing.assert_allclose(frame.fixed_from_model, live.fixed_from_model, atol=1e-6)
         ours, theirs = (
-            maker.make(replace(f, images=tuple(sorted(f.images, key=lambda i: i.name))))[0]
+            maker.of(replace(f, images=tuple(sorted(f.images, key=lambda i: i.name))))
             for f in (frame, live)
         )
         np.testing.assert_allclose(ours.projections, theirs.projections, atol=0.05)

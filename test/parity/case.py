@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from sparse4d_ros.network.anchors import EgoMotion
 from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
-from sparse4d_ros.runtimes.step import to_detections
+from sparse4d_ros.runtimes.protocol import StepOutputs
 
 
 def recorded(model="sparse4dv3_r50"):
@@ -48,7 +48,7 @@ def run_parity_case(step):
     case, memory = recorded(), []
     for frame, (*views, motion) in enumerate(inputs(case)):
         boxes, ids, *memory = step(*views, *motion, torch.tensor(900 * frame), *memory)
-        found = to_detections(boxes, ids, ())
+        found = StepOutputs.of(boxes, ids).detections(())
         found = found[counterparts(found.centers, case["boxes"][frame][:, :3])]
         columns = (
             found.centers,

@@ -11,9 +11,9 @@ from sparse4d_ros.checkpoints.loading import load_network
 from sparse4d_ros.checkpoints.tensor_files import read_tensors, write_tensors
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.network.anchors import chain, reverse
 from sparse4d_ros.perception.bank import motion_between
-from sparse4d_ros.perception.future import look_ahead
 from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.training.starting import fine_tuned_network
 
@@ -101,7 +101,7 @@ def test_a_later_frame_changes_the_present_unless_it_is_blind_or_lost(ahead, fra
 
 def test_each_frame_is_encoded_once_and_gives_what_encoding_it_anew_would(ahead, frames):
     perception, calls = load(ahead), []
-    perception.engine.encoder.register_forward_hook(lambda *_: calls.append(1))
+    perception.runtime.encoder.register_forward_hook(lambda *_: calls.append(1))
     kept = velocities(perception, look_ahead(frames, 2))
     copies = [(replace(now), [*map(replace, later)]) for now, later in look_ahead(frames, 2)]
     assert len(calls) == len(frames)

@@ -14,8 +14,9 @@ from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
 from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.runtimes.cpu import onednn
 from sparse4d_ros.simulation.scenes import generate_scene
-from sparse4d_ros.views.inputs import InputMaker
+from sparse4d_ros.views.inputs import ViewMaker
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +50,10 @@ def assert_same_boxes(first, second, atol=1e-4):
 def test_real_frames_give_the_authors_inputs(nuscenes):
     expected = np.load(nuscenes / "boston.inputs.npz")
     order = ["FRONT", "FRONT_RIGHT", "FRONT_LEFT", "BACK", "BACK_LEFT", "BACK_RIGHT"]
-    maker = InputMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
+    maker = ViewMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
     for index, frame in enumerate(Dataroot(nuscenes / "boston").frames("scene-0103")):
         slots = [[image.name for image in frame.images].index(f"CAM_{name}") for name in order]
-        images, projections, _ = (tensor[0, slots].numpy() for tensor in maker.make(frame)[0])
+        images, projections, _ = (tensor[0, slots].numpy() for tensor in maker.of(frame))
         np.testing.assert_allclose(projections, expected["projections"][index][:, :3], atol=2e-3)
         theirs = expected["images"][index].transpose(0, 2, 3, 1) * RGB_STD + RGB_MEAN
         assert np.abs(images[:, ::8, ::8] - theirs).max() < 2.5
@@ -117,7 +118,7 @@ def test_a_corrupt_image_counts_as_a_missing_camera(perception, frames):
     assert results[0].cameras == tuple(image.name for image in others)
     assert "damaged" in results[0].left_out[front.name]
 
-    perception.min_cameras = 6
+    perception = Perception(replace(perception.settings, min_cameras=6))
     with pytest.raises(InputError, match=f"only 5 cameras are usable .{front.name}"):
         perception.step(replace(frames[2], images=(broken, *others)))
 
@@ -151,7 +152,7 @@ def test_settings_that_cannot_work_are_named(tiny_checkpoint, settings, complain
 
 
 def test_bf16_is_refused_on_a_processor_that_cannot_run_it(tiny_checkpoint, monkeypatch):
-    monkeypatch.setattr("sparse4d_ros.runtimes.cpu.onednn.REFUSES_BFLOAT16", True)
+    monkeypatch.setattr("sparse4d_ros.runtimes.cpu.onednn.refuses_bfloat16", lambda: True)
     with pytest.raises(InputError, match="no instructions for precision bf16: use fp32 or int8"):
         Perception(checkpoint=tiny_checkpoint, device="cpu", precision="bf16")
 
@@ -161,3 +162,35 @@ def test_the_released_weights_say_once_that_they_know_six_cameras(perception, fr
     for frame in frames:
         assert len(perception.step(replace(frame, images=frame.images[:4])).cameras) == 4
     assert caplog.text.count("trained on nuScenes' rig of six cameras, and this one has 4") == 1
+
+
+def test_the_three_stages_may_run_ahead_of_each_other(perception, frames):
+    in_turn = [perception.step(frame) for frame in frames]
+    perception.reset(restart_ids=True)
+    prepared = [perception.prepare(frame) for frame in frames]
+    detected = [perception.detect(one) for one in prepared]
+    for expected, one in zip(in_turn, detected, strict=True):
+        result = perception.track(one)
+        np.testing.assert_array_equal(result.detections.centers, expected.detections.centers)
+        np.testing.assert_array_equal(result.detections.ids, expected.detections.ids)
+
+
+def test_a_reset_leaves_no_trace_of_earlier_frames(perception, frames):
+    front, *others = frames[0].images
+    without_front = replace(frames[0], images=tuple(others), missing=(front.name,))
+    fresh = perception.step(without_front).detections
+    perception.step(frames[1])
+    perception.reset()
+    np.testing.assert_array_equal(perception.step(without_front).detections.centers, fresh.centers)
+
+
+def test_a_torch_without_its_private_operators_gives_the_same_boxes(
+    perception, frames, monkeypatch
+):
+    expected = perception.step(frames[0])
+    monkeypatch.setattr(onednn, "_ops", object())
+    monkeypatch.setattr(onednn, "is_available", onednn.is_available.__wrapped__)
+    assert not onednn.is_available()
+    assert_same_boxes(Perception(perception.settings).step(frames[0]), expected, atol=1e-3)
+    with pytest.raises(InputError, match="with oneDNN in torch"):
+        Perception(replace(perception.settings, precision="int8"))

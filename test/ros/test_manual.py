@@ -3,11 +3,11 @@
 import runpy
 from pathlib import Path
 
+from sparse4d_ros.fields import flatten
 from sparse4d_ros.files import CONFIG
 from sparse4d_ros.ros.node.diagnostics import Diagnostics
 from sparse4d_ros.ros.node.outputs import ResultPublishers
 from sparse4d_ros.ros.node.settings import NodeParameters
-from sparse4d_ros.ros.parameters import flatten
 from sparse4d_ros.settings import build, read_yaml
 
 ROOT = Path(__file__).parents[2]

@@ -13,27 +13,27 @@ from sparse4d_ros.network import aggregation
 from sparse4d_ros.network.anchors import NO_MOTION
 from sparse4d_ros.network.layers import AnchorEmbedding
 from sparse4d_ros.network.spec import DecoderSpec
-from sparse4d_ros.runtimes.choice import build_engine
 from sparse4d_ros.runtimes.cpu import numba_sampling
 from sparse4d_ros.runtimes.cuda import graphs as cuda
 from sparse4d_ros.runtimes.eager import variant_step
 from sparse4d_ros.runtimes.folding import FoldedUnit
 from sparse4d_ros.runtimes.step import Step
+from sparse4d_ros.runtimes.torch_runtime import TorchRuntime
 from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.training.cpu_sampling import sample_on_cpu
 from sparse4d_ros.training.sampling import sample_seen
-from sparse4d_ros.views.inputs import InputMaker
+from sparse4d_ros.views.inputs import ViewMaker
 
 
 def test_the_tuned_cpu_path_gives_the_authors_boxes_and_ids(seeded_checkpoint):
     network = load_network(None, seeded_checkpoint)
-    assert_parity(build_engine(network, torch.device("cpu"), "fp32").step)
+    assert_parity(TorchRuntime(network, torch.device("cpu"), "fp32").step)
 
 
 @needs_cuda
 def test_the_cuda_graph_gives_the_authors_boxes_and_ids(seeded_checkpoint):
     network = load_network(None, seeded_checkpoint)
-    assert_parity(build_engine(network, torch.device("cuda"), "fp32").step)
+    assert_parity(TorchRuntime(network, torch.device("cuda"), "fp32").step)
 
 
 @torch.inference_mode()
@@ -44,7 +44,7 @@ def test_half_precision_as_cuda_uses_it_stays_close_to_float32(tiny_checkpoint, 
     exact, plain, tuned = (load_network(None, tiny_checkpoint) for _ in range(3))
     cuda.tune_for_cuda(tuned, torch.float16)
     [labelled] = generate_scene(0, keyframes=[0])
-    inputs, _ = InputMaker(exact.spec.input, torch.device("cpu")).make(labelled.frame)
+    inputs = ViewMaker(exact.spec.input, torch.device("cpu")).of(labelled.frame)
     arguments, found = (*inputs, *NO_MOTION, torch.tensor(0)), []
     for step in (Step(exact), variant_step(plain, torch.float16), Step(tuned)):
         _, _, *memory = step(*arguments)
@@ -57,7 +57,7 @@ def test_half_precision_as_cuda_uses_it_stays_close_to_float32(tiny_checkpoint, 
 @pytest.mark.parametrize("triton", [True, False])
 def test_half_precision_stays_close_and_repeats_exactly(seeded_checkpoint, monkeypatch, triton):
     monkeypatch.setattr(cuda, "has_triton", lambda: triton)
-    step = build_engine(load_network(None, seeded_checkpoint), torch.device("cuda"), "fp16").step
+    step = TorchRuntime(load_network(None, seeded_checkpoint), torch.device("cuda"), "fp16").step
     first, second = ([ours for ours, *_ in run_parity_case(step)] for _ in range(2))
     np.testing.assert_array_equal(first, second)
     ours, theirs, *_ = next(run_parity_case(step))

@@ -8,7 +8,7 @@ from small_models import save_spec, save_untrained, small_spec
 from sparse4d_ros import Perception
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.perception.future import look_ahead
+from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.simulation.scenes import generate_scene
 
 SPECS = {

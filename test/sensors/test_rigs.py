@@ -30,7 +30,7 @@ from sparse4d_ros.geometry.lenses import pixels_of
 from sparse4d_ros.geometry.poses import invert, make_pose, transform_points
 from sparse4d_ros.sensors.cameras.feed import CameraState
 from sparse4d_ros.sensors.rig import Camera, Placement, Rig
-from sparse4d_ros.views.inputs import InputMaker
+from sparse4d_ros.views.inputs import ViewMaker
 
 SPEC = load_spec("sparse4dv3_r50").input
 
@@ -204,7 +204,7 @@ def assert_lands_within_a_pixel(rgb, info, point, mount, topic="/front/image_raw
         **vars(make.image(Picture.from_rgb(rgb), make.header(turn_end_ns(0), "front"))),
     )
     [frame] = vehicle.frames
-    inputs, _ = InputMaker(SPEC, torch.device("cpu")).make(frame)
+    inputs = ViewMaker(SPEC, torch.device("cpu")).of(frame)
     moments = cv2.moments(inputs.images[0, 0, ..., 0].numpy())
     seen = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
     projection = inputs.projections[0, 0].numpy() @ invert(frame.base_from_model)

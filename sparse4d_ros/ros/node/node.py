@@ -107,9 +107,8 @@ class PerceptionNode:
         if job.resets != self._resets_done:
             self._resets_done = job.resets
             self._perception.reset("~/reset was called")
-        self._perception.score_threshold = values.score_threshold
         try:
-            result = self._perception.step(job.frame)
+            result = self._perception.step(job.frame, score_threshold=values.score_threshold)
         except InputError as error:
             self._health.record_failure(str(error))
             return
@@ -140,18 +139,8 @@ def usable_rig(values: NodeParameters, rig: Rig) -> Rig:
 
 def load_perception(values: NodeParameters) -> Perception:
     calibrating = values.precision == "int8" and values.calibration
-    perception = Perception(
-        model=values.model or None,
-        checkpoint=values.checkpoint or None,
-        device=values.device,
-        precision=values.precision,
-        tracking=values.tracking,
-        instances=values.instances or None,
-        layers=values.layers or None,
-        calibration=open_frames(values.calibration, values.rig) if calibrating else None,
-    )
-    perception.min_cameras = values.min_cameras
-    return perception
+    frames = open_frames(values.calibration, values.rig) if calibrating else None
+    return Perception(values, calibration=frames)
 
 
 def main(node: Node) -> None:

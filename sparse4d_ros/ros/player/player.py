@@ -14,11 +14,12 @@ from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.fields import setting
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.messages.reading import NS_PER_S, stamp_of
 from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.messages import make
-from sparse4d_ros.ros.parameters import Parameters, parameter
+from sparse4d_ros.ros.parameters import Parameters
 from sparse4d_ros.ros.playback import DEMO, announce_rig, open_frames
 from sparse4d_ros.ros.player.frame_publisher import FramePublisher, rig_of
 from sparse4d_ros.ros.player.live_guard import LiveGuard
@@ -36,12 +37,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PlayerParameters:
-    recording: str = parameter(DEMO, "A bag or a nuScenes dataroot, or 'demo'.")
-    rig: str = parameter("", "A rig's name or file, for what the recording lacks.")
-    scene: str = parameter("", "Only this scene of a dataroot.")
-    sweeps: bool = parameter(False, "Every exposure of a dataroot, not only its keyframes.")
-    loop: bool = parameter(False, "Play again and again.")
-    allow_live: bool = parameter(False, "Play even where a vehicle seems to be live.")
+    recording: str = setting(DEMO, "A bag or a nuScenes dataroot, or 'demo'.")
+    rig: str = setting("", "A rig's name or file, for what the recording lacks.")
+    scene: str = setting("", "Only this scene of a dataroot.")
+    sweeps: bool = setting(False, "Every exposure of a dataroot, not only its keyframes.")
+    loop: bool = setting(False, "Play again and again.")
+    allow_live: bool = setting(False, "Play even where a vehicle seems to be live.")
 
 
 class Player:

@@ -5,13 +5,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 
 from sparse4d_ros.network.backbones import ConvUnit
 from sparse4d_ros.network.encoder import Encoder
+from sparse4d_ros.runtimes.cpu import onednn
 from sparse4d_ros.runtimes.folding import replace_parts
 
 _ops = torch.ops.onednn
+
+
+def is_available() -> bool:
+    return onednn.is_available() and hasattr(_ops, "qconv2d_pointwise")
 
 
 class Scale(NamedTuple):
@@ -42,7 +48,7 @@ class Int8Unit(nn.Module):
         conv = unit.folded()
         assert conv.bias is not None
         # Without VNNI, products of two full bytes overflow on their way to the sum.
-        largest = 127 if torch.cpu._is_vnni_supported() else 63
+        largest = 127 if get_host_cpu_features().get("avx512vnni") else 63
         weight = conv.weight.detach()
         steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / largest
         integers = (weight / steps.view(-1, 1, 1, 1)).round().to(torch.int8)

@@ -5,21 +5,43 @@ twice as fast as the matrix products that torch uses by default.
 """
 
 import platform
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
+from sparse4d_ros.network.backbones import ConvUnit
 from sparse4d_ros.network.layers import attend
 from sparse4d_ros.runtimes.folding import FoldedUnit
 
-AVAILABLE = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 # Below these sizes, a call into oneDNN costs more than it saves.
 SMALLEST_WEIGHT = 128 * 128
 SMALLEST_ATTENTION = 400
 
 _ops = torch.ops.mkldnn
-# It emulates bfloat16 with AVX-512, but not with AVX2 alone.
-REFUSES_BFLOAT16 = AVAILABLE and not _ops._is_mkldnn_bf16_supported()
+
+
+@cache
+@torch.inference_mode()
+def is_available() -> bool:
+    """These operators are private, so a release of torch may lack them or change their form."""
+    if platform.machine() != "x86_64":
+        return False
+    x = torch.ones(1, 8, 4, 4).contiguous(memory_format=torch.channels_last)
+    try:
+        with torch.random.fork_rng([]):
+            unit = OneDnnUnit(ConvUnit(8, 8, 3).eval(), torch.float32)
+            unit.convolve(x, unit.convolve(x, None))
+            OneDnnLinear(nn.Linear(4, 4), 4)(x[0, 0].contiguous())
+        _ops._is_mkldnn_bf16_supported()
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
+
+
+def refuses_bfloat16() -> bool:
+    """It emulates bfloat16 with AVX-512, but not with AVX2 alone."""
+    return is_available() and not _ops._is_mkldnn_bf16_supported()
 
 
 class OneDnnUnit(FoldedUnit):

@@ -38,7 +38,7 @@ def tune_for_cpu(
 ) -> None:
     if int8_images is not None:
         int8.quantize(network.encoder, int8_images, dtype)
-    fused = onednn.OneDnnUnit if onednn.AVAILABLE else FoldedUnit
+    fused = onednn.OneDnnUnit if onednn.is_available() else FoldedUnit
     replace_parts(network.encoder, ConvUnit, lambda unit: fused(unit, dtype))
     if network.spec.input.height * network.spec.input.width > LARGE_IMAGE_PX:
         network.encoder = OneImageAtATime(network.encoder)  # type: ignore[assignment]
@@ -46,7 +46,7 @@ def tune_for_cpu(
     decoder = network.decoder
     numba_sampling.follow_torch_threads()
     decoder.sampler = numba_sampling.sample
-    if onednn.AVAILABLE:
+    if onednn.is_available():
         replace_parts(decoder, Attention, lambda part: FoldedAttention(part, onednn.attend_by_head))
         replace_parts(
             decoder, nn.Linear, lambda part: onednn.pack_linear(part, len(decoder.anchors))

@@ -1,0 +1,1 @@
+"""Feeding a recording's frames to a Perception that looks ahead."""
