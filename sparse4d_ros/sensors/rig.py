@@ -14,7 +14,7 @@ from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
 from sparse4d_ros.messages.reading import Transform, frame_name
-from sparse4d_ros.sensors.cameras.camera_info import Calibration, CalibrationFile, checked
+from sparse4d_ros.sensors.cameras.camera_info import CalibrationFile, LensCalibration, checked
 from sparse4d_ros.sensors.poses.urdf import fixed_joints
 from sparse4d_ros.settings import build, read_yaml
 
@@ -62,12 +62,12 @@ class Camera:
             checked(self.intrinsics)
 
     @property
-    def calibration(self) -> Calibration | None:
+    def calibration(self) -> LensCalibration | None:
         """What the rig says in place of CameraInfo."""
         if self.calibration_file:
             data = read_yaml(Path(self.calibration_file))
             return build(CalibrationFile, data, self.calibration_file).calibration()
-        return Calibration.from_intrinsics(self.intrinsics) if self.intrinsics else None
+        return LensCalibration.from_intrinsics(self.intrinsics) if self.intrinsics else None
 
     @property
     def is_rectified(self) -> bool:

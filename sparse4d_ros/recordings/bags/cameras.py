@@ -92,7 +92,7 @@ def _info_topic(survey: Survey, topic: str) -> str | None:
     frame = image_frame(survey, Camera(topic))
     homes = topic, dirname(topic), dirname(base_topic(topic)), _owner(topic)
     matches = []
-    for info in survey.storage.names(Kind.CALIBRATION):
+    for info in survey.storage.names(Kind.CAMERA_INFO):
         info_frame = image_frame(survey, Camera(info))
         is_beside, agrees = dirname(info) in homes, bool(frame) and frame == info_frame
         is_usual = is_beside and (info.endswith("/camera_info") or not (frame and info_frame))

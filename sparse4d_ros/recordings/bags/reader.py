@@ -28,9 +28,10 @@ class BagRecording:
 
     def __init__(self, path: Path, rig: Rig | None = None) -> None:
         self.path = path
-        self._storage = Storage(path)
-        self._survey = Survey(self._storage)
-        self.inputs = [*self._storage.paths, self._storage.paths[0].with_name("metadata.yaml")]
+        self.log_ns = 0  # of the last message that the latest iteration has read
+        self.storage = Storage(path)
+        self._survey = Survey(self.storage)
+        self.inputs = [*self.storage.paths, self.storage.paths[0].with_name("metadata.yaml")]
         try:
             self.rig = discover_rig(self._survey, rig or Rig())
             self._sent_once = self._links_sent_once()
@@ -38,7 +39,7 @@ class BagRecording:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         self.assembler = self._new_assembler()  # the latest iteration's, for its counts
-        counts = (self._storage.count(camera.topic) for camera in self.rig.cameras.values())
+        counts = (self.storage.count(camera.topic) for camera in self.rig.cameras.values())
         self.frame_count = min(filter(None, counts), default=0)  # near enough for a progress bar
 
     @property
@@ -51,14 +52,15 @@ class BagRecording:
         self.assembler = assembler = self._new_assembler()
         clock = _StreamClock()
         cameras = {camera.topic: name for name, camera in self.rig.cameras.items()}
-        others = *self._storage.names(Kind.TRANSFORMS), self.rig.odometry_topic
+        others = *self.storage.names(Kind.TRANSFORMS), self.rig.odometry_topic
         infos = (camera.camera_info_topic for camera in self.rig.cameras.values())
         names = list(filter(None, [*cameras, *infos, *others]))
         image_log_ns = math.inf
-        for log_ns, topic, message in self._storage.messages(names):
+        for log_ns, topic, message in self.storage.messages(names):
             if log_ns - image_log_ns > PAUSE_NS:  # what waits must not outlive its poses
                 yield from _flush(assembler, clock)
                 image_log_ns = math.inf
+            self.log_ns = log_ns
             if topic.kind is Kind.IMAGE:
                 image_log_ns, now_s = log_ns, clock.advance(topic.name, stamp_of(message))
                 assembler.add_image(cameras[topic.name], message, now_s)
@@ -74,7 +76,7 @@ class BagRecording:
         elif topic.kind is Kind.TRANSFORMS:
             for transform in transforms_of(message):
                 static = topic.is_static or transform.child in self._sent_once
-                assembler.add_transform(transform, static)
+                assembler.poses.add(transform, static)
         else:
             for name, camera in self.rig.cameras.items():
                 if camera.info_topic == topic.name:
@@ -94,7 +96,7 @@ class BagRecording:
         moving = set(survey.lineage(self.rig.base_frame)) & set(survey.stamps) - self._sent_once
         for child, transform in survey.first.items():
             if child not in moving:
-                assembler.add_transform(transform, static=True)
+                assembler.poses.add(transform, static=True)
         for name, camera in self.rig.cameras.items():
             for info in survey.samples(camera.camera_info_topic)[:1]:
                 assembler.add_camera_info(name, info)
@@ -103,11 +105,18 @@ class BagRecording:
     def _check(self) -> None:
         assembler, rig = self._new_assembler(), self.rig
         for transform in self._survey.first.values():
-            assembler.add_transform(transform, static=transform.child not in self._survey.stamps)
+            assembler.poses.add(transform, static=transform.child not in self._survey.stamps)
         for message in self._survey.samples(rig.odometry_topic)[:1]:
             assembler.add_odometry(message)
         samples = {name: self._survey.samples(camera.topic) for name, camera in rig.cameras.items()}
-        faults = assembler.faults_in(samples)
+        faults = assembler.camera_set.faults_in(samples)
+        try:
+            if not faults:
+                assembler.mounts.base_from_model()
+        except InputError as error:
+            faults.append(str(error))
+        if not assembler.ego.fixed_frame:
+            faults.append(assembler.ego.absence)
         if faults:
             raise InputError("it cannot be used as it is:\n  " + "\n  ".join(faults))
         self.findings = self._findings(assembler)
@@ -120,7 +129,7 @@ class BagRecording:
             mount = "the rig file" if camera.extrinsics else assembler.feeds[name].frame
             lines.append(f"camera {name}: {camera.topic}, calibrated by {lens}, placed by {mount}")
         used = {camera.topic for camera in self.rig.cameras.values()}
-        if unused := [name for name in self._storage.names(Kind.IMAGE) if name not in used]:
+        if unused := [name for name in self.storage.names(Kind.IMAGE) if name not in used]:
             lines.append(f"images not used: {', '.join(unused)}")
         lines.append(f"ego pose: {assembler.ego.source}")
         if self.rig.stamped_when_sent:

@@ -92,14 +92,18 @@ class Storage:
     def count(self, name: str) -> int:
         return sum(count for topic, count in self.counts.items() if topic.name == name)
 
+    def records(self, topics: Collection[Topic]) -> Iterator[Record]:
+        """The topics' messages from all files, in log order and not yet decoded."""
+        streams = (self._records(path, topics) for path in self._files)
+        for log_ns, topic, data in heapq.merge(*streams, key=itemgetter(0)):
+            if topic is not None:
+                yield Record(log_ns, topic, data)
+
     def messages(self, names: Collection[str]) -> Generator[tuple[int, Topic, Any], None, None]:
         """Log time, topic and message. One that does not decode is skipped, with a warning."""
         topics = {topic for topic in self.counts if topic.name in names and topic.kind}
-        streams = (self._records(path, topics) for path in self._files)
         warned = set()
-        for log_ns, topic, data in heapq.merge(*streams, key=itemgetter(0)):
-            if topic is None:
-                continue
+        for log_ns, topic, data in self.records(topics):
             try:
                 message = topic.decode(data)
             except Exception as error:  # each serialisation has its own kinds
@@ -109,7 +113,9 @@ class Storage:
             else:
                 yield log_ns, topic, message
 
-    def _records(self, path: Path, topics: set[Topic]) -> Iterator[tuple[int, Topic | None, bytes]]:
+    def _records(
+        self, path: Path, topics: Collection[Topic]
+    ) -> Iterator[tuple[int, Topic | None, bytes]]:
         file = self._files[path]
         if wanted := {topic for topic in topics if file.counts[topic]}:
             yield file.start_ns, None, b""  # so that a split is not opened before its time

@@ -17,7 +17,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 class Kind(Enum):
     IMAGE = auto()
     VIDEO = auto()
-    CALIBRATION = auto()
+    CAMERA_INFO = auto()
     TRANSFORMS = auto()
     POSE = auto()
     URDF = auto()
@@ -28,7 +28,7 @@ _TYPES = {
     "foxglove/CompressedImage",
     Kind.VIDEO: "foxglove/CompressedVideo ffmpeg_image_transport_msgs/FFMPEGPacket "
     "theora_image_transport/Packet",
-    Kind.CALIBRATION: "sensor_msgs/CameraInfo foxglove/CameraCalibration",
+    Kind.CAMERA_INFO: "sensor_msgs/CameraInfo foxglove/CameraCalibration",
     Kind.TRANSFORMS: "tf2_msgs/TFMessage tf/tfMessage foxglove/FrameTransform "
     "foxglove/FrameTransforms",
     Kind.POSE: "nav_msgs/Odometry geometry_msgs/PoseWithCovarianceStamped "

@@ -25,7 +25,7 @@ _COEFFICIENT_COUNTS = {
 
 
 @dataclass(frozen=True)
-class Calibration:
+class LensCalibration:
     """CameraInfo's fields. K and D describe the raw image, R and P the rectified one."""
 
     width: int
@@ -39,21 +39,21 @@ class Calibration:
     roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # left, top, width, height; no size means all
 
     @staticmethod
-    def from_message(info: Any) -> "Calibration":
+    def from_message(info: Any) -> "LensCalibration":
         def numbers(name: str) -> tuple[float, ...]:  # only ROS 2 spells them in lower case
             return tuple(map(float, getattr(info, name if hasattr(info, name) else name.upper())))
 
         k, d, r, p = map(numbers, "kdrp")
-        whole = Calibration(info.width, info.height, k, info.distortion_model, d, r, p)
+        whole = LensCalibration(info.width, info.height, k, info.distortion_model, d, r, p)
         if not hasattr(info, "roi"):
             return whole
         roi = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
         return replace(whole, binning=(info.binning_x or 1, info.binning_y or 1), roi=roi)
 
     @staticmethod
-    def from_intrinsics(lens: Intrinsics) -> "Calibration":
+    def from_intrinsics(lens: Intrinsics) -> "LensCalibration":
         k = tuple(lens.matrix.ravel().tolist())
-        return Calibration(lens.width, lens.height, k, lens.distortion_model, lens.distortion)
+        return LensCalibration(lens.width, lens.height, k, lens.distortion_model, lens.distortion)
 
     @lru_cache(maxsize=64)  # noqa: B019, as calibrations are small, and asked at every frame
     def intrinsics(self, rectified: bool) -> Intrinsics:
@@ -138,8 +138,8 @@ class CalibrationFile:
     rectification_matrix: _Matrix = _Matrix(())
     projection_matrix: _Matrix = _Matrix(())
 
-    def calibration(self) -> Calibration:
-        return Calibration(
+    def calibration(self) -> LensCalibration:
+        return LensCalibration(
             self.image_width,
             self.image_height,
             self.camera_matrix.data,

@@ -13,7 +13,7 @@ from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.messages.reading import NS_PER_S, frame_of, picture_of, stamp_of
-from sparse4d_ros.sensors.cameras.camera_info import Calibration
+from sparse4d_ros.sensors.cameras.camera_info import LensCalibration
 from sparse4d_ros.sensors.images import picture_size
 from sparse4d_ros.sensors.poses.mounts import Mounts
 from sparse4d_ros.sensors.rig import Camera
@@ -60,11 +60,11 @@ class Received:
 
 
 class CameraFeed:
-    def __init__(self, name: str, camera: Camera, allow_repeats: bool) -> None:
+    def __init__(self, name: str, camera: Camera, mounts: Mounts, allow_repeats: bool) -> None:
         self.name = name
         self.first_arrival_s = math.inf
-        self._camera, self._allow_repeats = camera, allow_repeats
-        self._calibration = camera.calibration
+        self._camera, self._mounts, self._allow_repeats = camera, mounts, allow_repeats
+        self._lens = camera.calibration
         self._image_frame = self._info_frame = ""
         self._previous: Exposure[Received] | None = None
         self._arrivals_s: deque[float] = deque(maxlen=25)
@@ -81,11 +81,11 @@ class CameraFeed:
     def frame(self) -> str:
         return self._camera.frame or self._image_frame or self._info_frame or self.name
 
-    def calibrate(self, info: Any) -> None:
+    def add_info(self, info: Any) -> None:
         self._info_frame = frame_of(info)
-        calibration = Calibration.from_message(info)
-        if self._camera.camera_info_topic and calibration != self._calibration:
-            self._calibration = calibration
+        lens = LensCalibration.from_message(info)
+        if self._camera.camera_info_topic and lens != self._lens:
+            self._lens = lens
 
     def receive(self, image: Any, now_s: float) -> Exposure[Received] | None:
         self._received += 1
@@ -105,36 +105,38 @@ class CameraFeed:
         self._previous = Exposure(self.name, stamp_ns, now_s, self._inspect(image, stamp_ns))
         return self._previous
 
-    def is_calibrated(self, mounts: Mounts) -> bool:
-        is_placed = self._camera.extrinsics or mounts.base_from(self.frame) is not None
-        return bool(self._calibration and is_placed)
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether both its lens and its place on the vehicle are known."""
+        is_placed = self._camera.extrinsics or self._mounts.base_from(self.frame) is not None
+        return bool(self._lens and is_placed)
 
-    def geometry(self, received: Received, mounts: Mounts) -> tuple[Intrinsics, Pose]:
+    def geometry(self, received: Received) -> tuple[Intrinsics, Pose]:
         """The image's intrinsics and base_from_camera, or a CameraFault if it cannot be used."""
         try:
-            pose = mounts.base_from_camera(self.name, self.frame)
+            pose = self._mounts.base_from_camera(self.name, self.frame)
             rectified = self._camera.is_rectified
-            intrinsics = self._calibration.intrinsics(rectified) if self._calibration else None
+            intrinsics = self._lens.intrinsics(rectified) if self._lens else None
         except InputError as error:
             raise CameraFault(CameraState.MISCONFIGURED, str(error)) from None
         if received.fault:
             raise CameraFault(*received.fault)
-        if self._calibration is None or intrinsics is None or pose is None:
-            raise CameraFault(CameraState.WAITING, self._lacks(pose is None, mounts.base_frame))
+        if self._lens is None or intrinsics is None or pose is None:
+            raise CameraFault(CameraState.WAITING, self._lacks(pose is None))
         if received.size != (intrinsics.width, intrinsics.height):
             raise CameraFault(
                 CameraState.MISCONFIGURED,
                 f"its images are {received.size[0]}x{received.size[1]}, but its calibration is "
                 f"for {intrinsics.width}x{intrinsics.height}",
             )
-        return intrinsics, pose @ self._calibration.camera_from_rectified if rectified else pose
+        return intrinsics, pose @ self._lens.camera_from_rectified if rectified else pose
 
-    def fault_in(self, images: list[Any], mounts: Mounts) -> str | None:
+    def fault_in(self, images: list[Any]) -> str | None:
         """Why none of these images can be used, if none can."""
         for image in images:
             try:
                 if exposure := self.receive(image, 0.0):
-                    self.geometry(exposure.content, mounts)
+                    self.geometry(exposure.content)
                     return None
             except CameraFault as fault:
                 self.count_fault(fault.state, str(fault), 0.0)
@@ -198,16 +200,16 @@ class CameraFeed:
             return Received(picture, size, (CameraState.FROZEN, cause))
         return Received(picture, size)
 
-    def _lacks(self, extrinsics: bool, base_frame: str) -> str:
+    def _lacks(self, extrinsics: bool) -> str:
         causes = []
-        if self._calibration is None:
+        if self._lens is None:
             causes.append(
                 f"there is no CameraInfo on {self._camera.camera_info_topic}, "
                 "and no 'intrinsics' or 'calibration_file' in the rig file"
             )
         if extrinsics:
             causes.append(
-                f"TF has no transform from {base_frame} to {self.frame}, "
+                f"TF has no transform from {self._mounts.base_frame} to {self.frame}, "
                 "and the rig file has no 'extrinsics' or 'urdf' for it"
             )
         return "; ".join(causes)

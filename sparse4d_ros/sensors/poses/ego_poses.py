@@ -71,11 +71,16 @@ class EgoPoses:
             for s in self.stamps
         )
 
-    def next_stamp(self, stamp_ns: int) -> int:
-        later = (s[bisect_left(s, stamp_ns)] for s in self.stamps if s and s[-1] >= stamp_ns)
-        return min(later, default=stamp_ns)
+    def poses_at(self, stamps: set[int]) -> tuple[dict[int, Pose], Pose]:
+        """For one frame's images: fixed_from_base at each stamp, and the frame's map_from_fixed."""
+        newest = max(stamps)
+        if not self._rig.stamped_when_sent:
+            return {s: self._fixed_from_base(s) for s in stamps}, self._map_from_fixed(newest)
+        later = (s[bisect_left(s, newest)] for s in self.stamps if s and s[-1] >= newest)
+        sent = min(later, default=newest)
+        return dict.fromkeys(stamps, self._fixed_from_base(sent)), self._map_from_fixed(sent)
 
-    def fixed_from_base(self, stamp_ns: int) -> Pose:
+    def _fixed_from_base(self, stamp_ns: int) -> Pose:
         self._check_samples(stamp_ns)
         first = max((stamps[0] for stamps in self.stamps), default=stamp_ns)
         last = min((stamps[-1] for stamps in self.stamps), default=stamp_ns)
@@ -92,7 +97,7 @@ class EgoPoses:
             return pose
         return interpolate(self._lookup(inner), pose, (stamp_ns - inner) / (edge - inner))
 
-    def map_from_fixed(self, stamp_ns: int) -> Pose:
+    def _map_from_fixed(self, stamp_ns: int) -> Pose:
         map_frame, fixed = self.map_frame, self.fixed_frame
         if not (map_frame and fixed) or map_frame == fixed:
             return np.eye(4)

@@ -1,4 +1,9 @@
-"""The cameras' timing, learned from their recent stamps: rates, and who fires when in a turn."""
+"""Learns from recent stamps how fast each camera runs, and in which order the cameras fire.
+
+A *turn* is one round in which every camera fires once. A camera's *phase* is how long after the
+start of a turn it fires. A *gap* lies between two images of one camera, and a *silence* between
+two images of any cameras.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
@@ -13,7 +18,7 @@ FEW_STAMPS = 4
 
 
 class Cadence:
-    """One camera's recent stamps."""
+    """One camera's recent stamps, with its usual gap and its usual short one."""
 
     def __init__(self) -> None:
         self.stamps: deque[int] = deque(maxlen=WINDOW)
@@ -26,7 +31,10 @@ class Cadence:
             self.short_gap_ns = gaps[len(gaps) // 8]  # nuScenes' gaps are 100, 100 and 50 ms
 
     def keeps_pace_with(self, other: "Cadence", within: float) -> bool:
-        """Assumed while there are too few stamps to tell a slower camera from a lost image."""
+        """Whether their rates differ by at most the share `within`.
+
+        With too few stamps to tell a slower camera from a lost image, they count as equal.
+        """
         faster, slower = sorted((self, other), key=lambda cadence: cadence.gap_ns)
         # Lost images lengthen the usual gap, but hardly the short one.
         ratio = slower.short_gap_ns / faster.gap_ns
@@ -35,7 +43,7 @@ class Cadence:
 
 
 def closest_turns_ns(cameras: list[Cadence], gap_ns: int, is_triggered: bool) -> int:
-    """How soon one turn may follow another."""
+    """The least time from the start of one turn to the start of the next."""
     short_ns = median_low(cadence.short_gap_ns for cadence in cameras)
     if is_triggered and gap_ns > 2 * SHORTEST_SILENCE_NS:  # allow for a short gap not seen yet
         return min(short_ns, max(gap_ns // 2, gap_ns - LONGEST_TURN_NS))
@@ -43,10 +51,10 @@ def closest_turns_ns(cameras: list[Cadence], gap_ns: int, is_triggered: bool) ->
 
 
 def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]]:
-    """For cameras of one rate: how long after the start of recent turns each one fired.
+    """Each camera's phase in each recent turn, for cameras of one rate.
 
-    A turn is known to start where all cameras have been silent for unusually long. nuScenes'
-    7 ms between two turns is not such a silence, but the 57 ms between the others is.
+    Turns are found by the long silences between them. nuScenes has one of 57 ms after two turns
+    in three. The third is only 7 ms long, so those two turns show as one burst of images.
     """
     since_ns = max(cadence.stamps[-1] for cadence in cameras.values()) - WINDOW * gap_ns * 2 // 3
     events = [event for event in _merged(cameras) if event[0] > since_ns]
@@ -69,7 +77,7 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
 
 
 def opening_phases(cameras: dict[str, Cadence]) -> dict[str, int]:
-    """A guess from the very first images, as far as they look like one turn."""
+    """Phases guessed before any whole turn is known, by taking the first image as its start."""
     events = _merged(cameras)
     start_ns, longest_ns = events[0][0], 0
     phases = {events[0][1]: 0}
@@ -86,6 +94,7 @@ def _merged(cameras: dict[str, Cadence]) -> list[tuple[int, str]]:
 
 
 def _unusual(silences: Iterable[int], turns: int) -> float:
+    """The length above which a silence lies between turns, and not within one."""
     ordered = sorted(silences)
     between_turns, within_turn = median_low(ordered[-turns:]), ordered[len(ordered) // 3]
     return max(0.75 * between_turns, 1.5 * within_turn)

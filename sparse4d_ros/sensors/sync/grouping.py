@@ -1,8 +1,14 @@
-"""Images grouped by exposure.
+"""Groups the cameras' images into frames, by their stamps.
 
-The slowest camera sets the pace, and each other camera adds its nearest image. Cameras that fire
-in turn are compared with their place in the turn taken off their stamps, so that the next turn's
-first image is never mistaken for this turn's, however soon it comes.
+One camera, the slowest, is the *pace* camera: each of its images starts a group, and every other
+camera adds its image that is nearest in time.
+
+Some rigs fire their cameras one after another. One round of all cameras is a *turn*, and a
+camera's delay after the start of the turn is its *phase*. There, nearest is not good enough: a
+nuScenes turn lasts 43 ms, and the next can begin 7 ms later. So stamps are compared with each
+camera's phase subtracted, which gives all images of a turn the same time.
+
+A group is handed out once no camera can still send a nearer image, or its wait is over.
 """
 
 import math
@@ -26,7 +32,7 @@ from sparse4d_ros.sensors.sync.firing_order import (
 T = TypeVar("T")
 
 MAX_QUEUED = 128  # images per camera
-PLACED_WITHIN = 6  # images; a camera with no place in a turn by then has none
+PLACED_WITHIN = 6  # images that a new camera may take to show its phase
 MAX_LAG_NS = NS_PER_S  # how far the others may get ahead of a camera that is waited for
 SILENT_AFTER = 3  # groups missed in a row
 FIRST_IMAGE_WAIT_S = 0.5
@@ -46,7 +52,7 @@ class Exposure(Generic[T]):
 
 
 class _Lane(Generic[T]):
-    """One camera's images that wait for a group."""
+    """One camera: its images that wait for a group, and what is known of its timing."""
 
     def __init__(self) -> None:
         self.queue: deque[Exposure[T]] = deque(maxlen=MAX_QUEUED)
@@ -65,7 +71,7 @@ class _Lane(Generic[T]):
         return self.phase_ns is None and 0 < len(self.cadence.stamps) <= PLACED_WITHIN
 
     def fires_with(self, pace: "_Lane[T]", within_ns: float) -> bool:
-        """Whether its place in the turn explains its stamps, as it does for a triggered camera."""
+        """Whether it keeps its phase to the pace camera, as cameras on one trigger do."""
         shift_ns = (pace.phase_ns or 0) - (self.phase_ns or 0)
         pairs = product(islice(reversed(self.cadence.stamps), 3), reversed(pace.cadence.stamps))
         return self.is_new or any(
@@ -73,12 +79,16 @@ class _Lane(Generic[T]):
         )
 
     def time_of(self, exposure: Exposure[T]) -> int:
+        """When the image's turn began."""
         return exposure.stamp_ns - (self.phase_ns or 0)
 
 
 class Grouper(Generic[T]):
-    """`settle_s` is for recordings, where waiting is free: the timing is watched for that long
-    before the first group, and every late image is waited for that long."""
+    """`add` each image as it arrives, and `take` the finished groups.
+
+    `settle_s` is how long to study the timing before the first group, and to wait for each late
+    image. With 0, both are as short as the cameras' timing allows.
+    """
 
     def __init__(self, cameras: Iterable[str], settle_s: float = 0.0) -> None:
         self._lanes = {name: _Lane[T]() for name in cameras}
@@ -128,7 +138,10 @@ class Grouper(Generic[T]):
         return self._last_ns > -math.inf
 
     def _is_watching(self, now_s: float) -> bool:
-        """The end of one turn and the start of the next look like a turn, until more have come."""
+        """Whether the first group must still wait for the firing order to show.
+
+        A stream can be joined in mid-turn, and its first images do not tell where turns begin.
+        """
         if self._has_begun:
             return False
         if now_s < self._start_s + self._settle_s:
@@ -143,6 +156,7 @@ class Grouper(Generic[T]):
         return watched_ns < WATCH_NS and lull_s * NS_PER_S < LONGEST_TURN_NS
 
     def _learn(self) -> None:
+        """Choose the pace camera, and update the time between turns and the phases."""
         heard = {n: lane for n, lane in self._lanes.items() if lane.is_live and lane.cadence.stamps}
         if not heard:
             return
@@ -175,7 +189,7 @@ class Grouper(Generic[T]):
                 self._lanes[name].phase_ns = guesses.get(name)
 
     def _is_unplaced(self, lane: _Lane[T]) -> bool:
-        """A camera that has just joined could belong to either of two close turns."""
+        """Whether its phase is still unknown, so that its image might be of either of two turns."""
         return lane.is_new and self._turn_ns < LONGEST_TURN_NS
 
     def _placed_lanes(self) -> dict[str, _Lane[T]]:
@@ -186,7 +200,7 @@ class Grouper(Generic[T]):
         return placed if self._has_begun and has_live else self._lanes
 
     def _next_time(self) -> int | None:
-        """The pace camera's next image, or another's where there is room for one that it lost."""
+        """The next group's time: the pace camera's, or another's if it lost an image."""
         pace, room_ns = self._pace, SAME_TURN * self._turn_ns
         if pace.used is None:
             while pace.queue and pace.time_of(pace.queue[0]) < self._last_ns + room_ns / 2:
@@ -238,6 +252,7 @@ class Grouper(Generic[T]):
         return expected_s + max(0.8 * cadence.gap_ns / NS_PER_S, SHORTEST_WAIT_S)
 
     def _consume(self, group: dict[str, Exposure[T]], time_ns: int) -> None:
+        """Take the group's images, and all older ones, out of the queues."""
         self._last_ns, self._learned = time_ns, False
         for name, lane in self._lanes.items():
             lane.used = group.get(name)
@@ -250,7 +265,7 @@ class Grouper(Generic[T]):
 
 
 def group_exposures(stamps: dict[str, list[int]]) -> list[dict[str, int]]:
-    """For a whole scene, given each camera's stamps: per exposure, each camera's stamp."""
+    """Groups a whole scene at once. Takes each camera's stamps, and gives each frame's."""
     grouper = Grouper[None](stamps, settle_s=1.5)
     groups = []
     events = {(stamp, name) for name in stamps for stamp in stamps[name]}

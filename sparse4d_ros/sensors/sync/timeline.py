@@ -1,4 +1,9 @@
-"""Which stamps belong to the stream: one camera's jump is its own fault, all cameras' is a seek."""
+"""Tells a camera with a wrong clock from a recording that loops or seeks.
+
+Both show as an image whose stamp is far from those before it. Such a *stray* is held back. If the
+ego pose or most cameras follow it, time has really jumped, and the strays are released. If not,
+only that camera is wrong: its strays are never used, and the other cameras carry on.
+"""
 
 import math
 from collections import deque
@@ -59,7 +64,7 @@ class Timeline(Generic[T]):
         return (strays[-1].stamp_ns - self.newest_ns) / NS_PER_S
 
     def jump(self, now_s: float, pose_ns: int | None) -> Jump[T] | None:
-        """Move to the strays' time if that is where the stream now is, and release them."""
+        """If time has jumped to where some strays are, move there and release them."""
         times = [strays[-1].stamp_ns for strays in self._strays.values() if strays]
         parties = sorted((self._strays_near(time) for time in times), key=_cameras, reverse=True)
         exposures = next((party for party in parties if self._wins(party, now_s, pose_ns)), None)
@@ -97,7 +102,10 @@ class Timeline(Generic[T]):
         return sorted(near, key=lambda exposure: exposure.stamp_ns)
 
     def _wins(self, party: list[Exposure[T]], now_s: float, pose_ns: int | None) -> bool:
-        """The ego pose's clock decides. Where it cannot, most cameras do, or the last ones left."""
+        """Whether time has jumped to this party of strays, whose stamps agree.
+
+        It has if the ego pose went there too, or most cameras did, or nothing else still comes.
+        """
         theirs, ours = _agree(party[-1].stamp_ns, pose_ns), _agree(self.newest_ns, pose_ns)
         if theirs and not ours:
             return True
