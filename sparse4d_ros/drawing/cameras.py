@@ -26,6 +26,7 @@ def draw_camera(
     ends, kept = _clip(corners[:, _LINES], view_bounds(intrinsics))
     steps = np.linspace(0, 1, 12 if intrinsics.is_distorted else 2)[:, None]
     colours, names = style.colours_of(boxes), boxes.names
+    labels = {}
     for i in np.argsort(-corners[..., 2].mean(1)):
         if not kept[i].any():
             continue
@@ -36,8 +37,12 @@ def draw_camera(
         style.draw_lines(
             canvas, lines if large else lines[: kept[i, : len(EDGES)].sum()], colours[i]
         )
-        label = f"{names[i]} {boxes.ids[i]}" if large else str(boxes.ids[i])
-        style.write(canvas, label, pixels.min(0) - (0, 1), style.BACKGROUND, on=colours[i])
+        text = f"{names[i]} {boxes.ids[i]}" if large else str(boxes.ids[i])
+        labels[i] = text, pixels.min(0) - (0, 1)
+    rows = sorted(labels)
+    texts, places = [labels[i][0] for i in rows], [labels[i][1] for i in rows]
+    for i, text, at in zip(rows, texts, style.kept_apart(canvas, texts, places), strict=True):
+        style.write(canvas, text, at, style.BACKGROUND, on=colours[i])
     return canvas
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from sparse4d_ros.drawing import style
 from sparse4d_ros.geometry.boxes import EDGES, UNIT_CORNERS, Boxes
 from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, transform_points
-from sparse4d_ros.geometry.results import Tracks, TrackState
 
 LIFETIME_S = 2.0
 TRAIL_STEP_NS, TRAIL_POINTS = 440_000_000, 7
@@ -50,7 +49,7 @@ class MarkerScene:
     """Remembers where the shown boxes have been."""
 
     def __init__(self) -> None:
-        self.min_score = style.MIN_SCORE
+        self.min_score = 0.0
         self._trails: dict[int, deque[Floats]] = {}  # in the fixed frame
         self._stamp_ns = self._trail_stamp_ns = 0
 
@@ -62,7 +61,7 @@ class MarkerScene:
         if not 0 <= stamp_ns - self._stamp_ns <= LONGEST_GAP_NS:
             self.clear()
         self._stamp_ns = stamp_ns
-        boxes = self._shown(boxes)
+        boxes = style.shown(boxes, self.min_score)
         feet = boxes.centers - boxes.rotations[:, :, 2] * boxes.sizes[:, 2:] / 2
         self._extend_trails(boxes.ids.tolist(), transform_points(fixed_from_base, feet), stamp_ns)
 
@@ -76,14 +75,6 @@ class MarkerScene:
                 markers += _motion(row, boxes, colour, np.vstack([trail, feet[row]]))
             markers += _body(row, boxes, colour, label)
         return markers
-
-    def _shown(self, boxes: Boxes) -> Boxes:
-        """A track that is on show stays through a dip in its score, and while it coasts."""
-        wanted = np.isin(boxes.ids, style.shown(boxes, self.min_score).ids)
-        if isinstance(boxes, Tracks):
-            lingers = (boxes.scores >= self.min_score / 2) | (boxes.states == TrackState.COASTING)
-            wanted |= lingers & np.isin(boxes.ids, list(self._trails))
-        return boxes[wanted]
 
     def _extend_trails(self, ids: list[int], places: Floats, stamp_ns: int) -> None:
         due = abs(stamp_ns - self._trail_stamp_ns) >= TRAIL_STEP_NS

@@ -18,7 +18,7 @@ WIDTH, HEIGHT = 1920, 540
 CAMERAS_WIDTH = 1440
 
 
-def draw_overview(frame: Frame, boxes: Boxes, min_score: float = style.MIN_SCORE) -> Rgb:
+def draw_overview(frame: Frame, boxes: Boxes, min_score: float = 0.0) -> Rgb:
     """Tracks, detections or ground truth, in the base frame. The size is the same for any rig."""
     boxes = style.shown(boxes, min_score)
     canvas = np.tile(np.full((WIDTH, 3), style.BACKGROUND, np.uint8), (HEIGHT, 1, 1))

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
+from sparse4d_ros.drawing.labels import AROUND, spread
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.cameras import Rgb
@@ -14,7 +15,6 @@ from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
 
 Colour: TypeAlias = tuple[int, int, int]
 
-MIN_SCORE = 0.3
 MOVING_M_S = 0.5
 RINGS_M = (10, 20, 30, 40, 50)
 EGO_CENTER_M, EGO_SIZE_M = (1.3, 0.0, 0.75), (4.4, 1.8, 1.5)  # a car, from its rear axle
@@ -24,7 +24,11 @@ _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.38
 
 
 def shown(boxes: Boxes, min_score: float) -> Boxes:
-    """Boxes that score enough, less tentative tracks and ground truth that no sensor sees."""
+    """Boxes that score enough, less tentative tracks and ground truth that no sensor sees.
+
+    They come by rising ID, so that a new box's label gives way to the older ones.
+    """
+    boxes = boxes[np.argsort(boxes.ids)]
     if isinstance(boxes, Tracks):
         return boxes[(boxes.scores >= min_score) & (boxes.states != TrackState.TENTATIVE)]
     if isinstance(boxes, Detections):
@@ -65,6 +69,19 @@ def write(canvas: Rgb, text: str, at: Floats, colour: Colour, on: Colour | None 
     """Text whose bottom left is `at`, on a patch of colour if one is given."""
     x, y = round(at[0]), round(at[1])
     if on:
-        (width, height), _ = cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)
-        cv2.rectangle(canvas, (x, y - height - 4), (x + width + 3, y), on, cv2.FILLED)
+        width, height = _size_of(text)
+        cv2.rectangle(canvas, (x, y - height + 1), (x + width - 1, y), on, cv2.FILLED)
     cv2.putText(canvas, text, (x + 2, y - 3), _FONT, _FONT_SCALE, colour, 1, cv2.LINE_AA)
+
+
+def kept_apart(canvas: Rgb, texts: list[str], places: list[Floats]) -> Floats:
+    """Where to `write` each text: near its place, on the canvas, and clear of the others."""
+    sizes = np.reshape([_size_of(text) for text in texts], (-1, 2))
+    to_bottom = (sizes - 1) * (0, 1)
+    corners = np.round(np.reshape(places, (-1, 2))) - to_bottom
+    return np.asarray(spread(corners, sizes, AROUND, np.array(canvas.shape[1::-1])) + to_bottom)
+
+
+def _size_of(text: str) -> tuple[int, int]:
+    (width, height), _ = cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)
+    return width + 4, height + 5

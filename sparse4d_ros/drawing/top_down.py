@@ -33,10 +33,14 @@ def draw_top_down(boxes: Boxes, size: tuple[int, int]) -> Rgb:
     )
     next_second = pixels(np.stack([boxes.centers, boxes.centers + boxes.velocities], axis=1))
     moving = style.speeds_of(boxes) > style.MOVING_M_S
-    for i, colour in enumerate(style.colours_of(boxes)):
+    colours = style.colours_of(boxes)
+    for i, colour in enumerate(colours):
         style.fill(canvas, outlines[i], colour)
         if moving[i]:
             style.draw_lines(canvas, next_second[i, None], colour)
-        beside = np.array([outlines[i, :, 0].max(), outlines[i, :, 1].mean() + 7])
-        style.write(canvas, str(boxes.ids[i]), beside, colour)
+    beside = np.stack([outlines[..., 0].max(1), outlines[..., 1].mean(1) + 7], axis=1)
+    texts = [str(id_) for id_ in boxes.ids]  # one past the edge is named at the edge
+    places = style.kept_apart(canvas, texts, list(beside))
+    for text, at, colour in zip(texts, places, colours, strict=True):
+        style.write(canvas, text, at, colour)
     return canvas

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from made_up_boxes import CLASSES, box, detections_of, frame_at
 
+from sparse4d_ros.drawing import style
 from sparse4d_ros.drawing.markers import MarkerScene
+from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.tracking.manager import TrackManager
 
@@ -52,11 +54,11 @@ def test_a_trail_stays_on_the_ground_as_the_vehicle_turns_and_ends_with_a_loop()
     assert np.ptp(trail, axis=0) == pytest.approx(0)
 
 
-def test_a_score_that_hovers_at_the_threshold_does_not_blink(track):
-    scene = MarkerScene()
-    scores = (0.28, 0.32, 0.27, 0.31, 0.2, 0.1)
-    seen = ["boxes" in show(scene, frame_at(i / 10), track(s)) for i, s in enumerate(scores)]
-    assert seen == [False, True, True, True, True, False]
+@pytest.mark.parametrize("state", [TrackState.CONFIRMED, TrackState.COASTING])
+def test_a_track_that_is_not_tentative_is_drawn_however_low_its_score(track, state):
+    faint, frame = track(0.01, state), frame_at(0)
+    assert "boxes" in show(MarkerScene(), frame, faint)
+    assert (draw_overview(frame, faint) == style.colours_of(faint)[0]).all(-1).any()
 
 
 def test_a_coasting_track_is_dimmer_and_a_tentative_one_hidden(track):

@@ -110,5 +110,17 @@ def test_any_number_of_upright_cameras_fits(count):
 
 def test_a_box_under_the_threshold_is_not_drawn():
     frame, faint = frame_of(RING), boxes(box(1, 10, 0, probability=0.3))
-    assert np.array_equal(draw_overview(frame, faint), draw_overview(frame, boxes()))
-    assert not np.array_equal(draw_overview(frame, faint, 0.1), draw_overview(frame, boxes()))
+    assert np.array_equal(draw_overview(frame, faint, 0.3), draw_overview(frame, boxes()))
+    assert not np.array_equal(draw_overview(frame, faint), draw_overview(frame, boxes()))
+
+
+def test_the_labels_of_a_crowd_are_apart_and_on_the_picture(monkeypatch):
+    patches = []
+    monkeypatch.setattr(cv2, "rectangle", lambda _, low, high, *__: patches.append((*low, *high)))
+    crowd = [box(100 + i, 20 + i, 0.2 * i, name="pedestrian") for i in range(8)]
+    draw_camera(BLACK, LENS, invert(mounted(0)), boxes(*crowd, box(1, 4, -4)), (480, 270))
+    layers = np.zeros((270, 480), int)
+    for left, top, right, bottom in patches:
+        assert left >= 0 and top >= 0 and right < 480 and bottom < 270
+        layers[top : bottom + 1, left : right + 1] += 1
+    assert len(patches) == 9 and layers.max() == 1

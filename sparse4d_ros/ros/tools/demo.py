@@ -17,7 +17,6 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 from typer import Argument, Exit, Option, echo, run
 
-from sparse4d_ros.drawing.style import MIN_SCORE
 from sparse4d_ros.drawing.video import VideoWriter, write_video
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
@@ -51,7 +50,7 @@ class Viewer:
 
     def _on_tracks(self, message: TrackArray) -> None:
         self._arrivals_s.append(time.monotonic())
-        tracks = [t for t in message.tracks if t.state != Track.TENTATIVE and t.score >= MIN_SCORE]
+        tracks = [track for track in message.tracks if track.state != Track.TENTATIVE]
         self._seen |= {track.id: track.class_name for track in tracks}
         if stamp_of(message) // NS_PER_S != self._second and len(self._arrivals_s) > 1:
             nearest = " | ".join(map(_describe, sorted(tracks, key=_distance_m)[:2]))
