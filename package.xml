@@ -4,10 +4,11 @@
   <name>sparse4d_ros</name>
   <version>0.3.0</version>
   <description>Streaming Sparse4D for ROS 2: 3D detection and tracking from surround cameras</description>
-  <maintainer email="maintainers@example.org">The sparse4d_ros maintainers</maintainer>
+  <!-- The format demands an address. The project has no mailbox, and .invalid never resolves. -->
+  <maintainer email="no-mailbox@sparse4d-ros.invalid">The sparse4d_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- ROS packages only. The Python libraries are in pyproject.toml. -->
+  <!-- What ROS itself needs. The Python libraries are in pyproject.toml. -->
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>ament_cmake_python</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
@@ -21,11 +22,15 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>message_filters</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <!-- For `ros2 bag play` on our bags: Humble does not come with it. -->
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>rosidl_runtime_py</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
