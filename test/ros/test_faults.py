@@ -183,3 +183,9 @@ def test_a_pose_that_is_not_finite_is_not_published_and_clears_the_memory(vehicl
     outputs = vehicle.drive(frames[5:])
     assert statuses(outputs) == [WARMING_UP, OK, OK]
     assert_same_boxes(outputs, offline(frames[5:]))
+
+
+def test_poses_that_stop_are_named_though_no_frame_asks_for_one(vehicle):
+    vehicle.drive(vehicle.fresh_frames(2))
+    vehicle.probe.wait(lambda: vehicle.message("tf") == "OK", 10)
+    vehicle.probe.wait(lambda: "odom -> base_link in TF stopped" in vehicle.message("tf"), 10)

@@ -4,26 +4,35 @@ import time
 from dataclasses import asdict, replace
 
 import numpy as np
+import pytest
+import rclpy
+from diagnostic_msgs.msg import DiagnosticStatus
 from nav_msgs.msg import Odometry
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images
 from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import String
+from tf2_msgs.msg import TFMessage
 
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.messages.reading import stamp_of
-from sparse4d_ros.messages.standard_topics import ego_links
+from sparse4d_ros.messages.standard_topics import ego_links, link
 from sparse4d_ros.ros.messages import make
+from sparse4d_ros.ros.node.inputs import FrameFilter
+from sparse4d_ros.ros.node.settings import NodeParameters
 from sparse4d_ros.ros.playback import LATCHED
 from sparse4d_ros.ros.player.frame_publisher import rig_of
 from sparse4d_ros.ros.tools.probe import Probe
 from sparse4d_ros.sensors.images import decode
+from sparse4d_ros.settings import build
 
 
 def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scene, offline):
     launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2})
     topic = "/CAM_FRONT/image_rect_compressed"
     probe.wait(lambda: probe.log.count(f"nothing publishes {topic}") >= 2)
+    assert {status.level for status in probe.statuses.values()} == {DiagnosticStatus.ERROR}
+    assert "no transform from map or odom to base_link" in probe.statuses["tf"].message
 
     def is_reported(subject, text):
         return text in probe.statuses[subject].message
@@ -77,11 +86,11 @@ def test_odometry_raw_images_a_namespace_and_another_output_frame(small_checkpoi
         probe.wait(wheels.get_subscription_count)
 
         def send(frame):
-            for link in ego_links(frame)[1:]:
-                message = Odometry(header=make.header(link.stamp_ns, "odom"))
+            for pose in ego_links(frame)[1:]:
+                message = Odometry(header=make.header(pose.stamp_ns, "odom"))
                 at, turn = message.pose.pose.position, message.pose.pose.orientation
-                at.x, at.y, at.z = link.translation
-                turn.x, turn.y, turn.z, turn.w = link.xyzw
+                at.x, at.y, at.z = pose.translation
+                turn.x, turn.y, turn.z, turn.w = pose.xyzw
                 wheels.publish(message)
             for image in frame.images:
                 vehicle.publisher.publish_image(image)
@@ -138,3 +147,28 @@ def test_joined_in_mid_turn_with_images_lost_and_default_waits_no_frame_mixes_tw
         [turn] = [t for t in turns if any(image.stamp_ns == stamp_of(array) for image in t)]
         until_then = {image.name for image in turn if image.stamp_ns <= stamp_of(array)}
         assert set(array.cameras_used) <= until_then
+
+
+@pytest.mark.parametrize(
+    ("topic", "override"),
+    [("/tf_static", {}), ("/tf_static", {"depth": 50}), ("/van/tf_static", {})],
+)
+def test_mounts_sent_earlier_arrive_also_beside_a_publisher_that_keeps_none(
+    probe, scene, topic, override
+):
+    def mount(name):
+        return make.tf_message([link("base_link", name, 0, np.eye(4))])
+
+    probe.node.create_publisher(TFMessage, topic, LATCHED).publish(mount("early"))
+    bag = probe.node.create_publisher(TFMessage, topic, 10)
+    remap = ["--ros-args", "-r", f"/tf_static:={topic}"]
+    node = rclpy.create_node("listener", context=probe.node.context, cli_args=remap)
+    probe.node.executor.add_node(node)
+    overrides = {"qos_overrides": {topic: {"subscription": override}}}
+    frames = FrameFilter(node, rig_of(scene[0]), build(NodeParameters, overrides, ""), bool)
+
+    def knows(name):
+        bag.publish(mount("late"))
+        return frames.assembler.mounts.base_from(name) is not None
+
+    probe.wait(lambda: knows("early") and knows("late"), 10)

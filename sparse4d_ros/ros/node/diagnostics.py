@@ -17,6 +17,7 @@ from sparse4d_ros.sensors.cameras.feed import CameraReport, CameraState
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 QUIET_START_S = 2.0  # publishers need a moment to find the node
 REPEAT_S = 5.0
+POSE_SILENCE_S = 2.0
 TRANSPORT_HINT = "it is sent best effort: give its driver the DDS profile (docs/node.md)"
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ class Diagnostics:
         self._started_s: float | None = None
         self._logged_s: dict[str, float] = {}
         self._losses: dict[str, tuple[int, float]] = {}  # by topic: the count, and when it rose
+        self._pose_ns: int | None = None
+        self._pose_came_s = 0.0
 
     def publish(self, frames: FrameFilter, health: ModelHealth) -> None:
         assembler, now = frames.assembler, frames.now()
@@ -38,7 +41,7 @@ class Diagnostics:
             self._camera(name, report, frames.cameras[name], health.fault(f"camera {name}"))
             for name, report in assembler.cameras(now).items()
         ]
-        statuses += [self._tf(assembler), self._model(health, assembler.problem(now))]
+        statuses += [self._tf(assembler, now), self._model(health, assembler.problem(now))]
         array = DiagnosticArray(status=statuses)
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(array)
@@ -80,7 +83,7 @@ class Diagnostics:
             self._losses[topic] = lost, time.monotonic()
         return topic in self._losses and time.monotonic() - self._losses[topic][1] < SHOWN_FOR_S
 
-    def _tf(self, assembler: Assembler) -> DiagnosticStatus:
+    def _tf(self, assembler: Assembler, now_s: float) -> DiagnosticStatus:
         figures = {
             "base frame": assembler.base_frame,
             "fixed frame": assembler.fixed_frame or "",
@@ -88,7 +91,13 @@ class Diagnostics:
             "frames dropped": _listed(assembler.dropped),
             "restarts": _listed(assembler.restarts),
         }
-        problem = assembler.pose_problem
+        ego, problem = assembler.ego, assembler.pose_problem
+        if ego.newest_ns != self._pose_ns:
+            self._pose_ns, self._pose_came_s = ego.newest_ns, now_s
+        if not ego.fixed_frame:
+            problem = ego.absence
+        elif ego.newest_ns and now_s - self._pose_came_s > POSE_SILENCE_S:
+            problem = f"the poses of {ego.source} stopped {now_s - self._pose_came_s:.0f} s ago"
         return self._status("tf", ERROR if problem else OK, problem or "OK", figures)
 
     def _model(self, health: ModelHealth, no_frames: str | None) -> DiagnosticStatus:

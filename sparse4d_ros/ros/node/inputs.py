@@ -16,9 +16,8 @@ from tf2_msgs.msg import TFMessage
 
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.ros.node.settings import NodeParameters
-from sparse4d_ros.ros.node.subscriptions import MatchingSubscriber
+from sparse4d_ros.ros.node.subscriptions import LATCHED, VOLATILE, MatchingSubscriber
 from sparse4d_ros.ros.node.tf_poses import Tf2Poses
-from sparse4d_ros.ros.parameters import QosOverride, TopicQos
 from sparse4d_ros.sensors.assembler import Assembler
 from sparse4d_ros.sensors.rig import Rig
 
@@ -26,7 +25,6 @@ POLL_S = 0.02
 FOLLOW_S = 0.2
 IMAGE_DEPTH = 5
 POSE_DEPTH = 200
-STATIC_TF = {"/tf_static": TopicQos(QosOverride(durability="transient_local"))}
 
 
 def steady_timer(node: Node, period_s: float, callback: Callable[[], None]) -> None:
@@ -60,20 +58,21 @@ class FrameFilter(SimpleFilter):
             rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait, parameters.image_wait
         )
         self._node, self._is_paused = node, is_paused
-        self._overrides = STATIC_TF | parameters.qos_overrides
+        self._overrides = parameters.qos_overrides
         self._sources: list[MatchingSubscriber] = []
         self._attended_s, self._checked_s = 0.0, time.monotonic()
 
         # The executor serves subscriptions in this order: calibration and poses before images.
         add = self.assembler.add_transforms
-        self._follow("/tf_static", [TFMessage], POSE_DEPTH, partial(add, static=True))
+        add_static = partial(add, static=True)
+        self._follow("/tf_static", [TFMessage], POSE_DEPTH, add_static, (LATCHED, VOLATILE))
         self._follow("/tf", [TFMessage], POSE_DEPTH, add)
         if rig.odometry_topic:
             self._follow(rig.odometry_topic, [Odometry], POSE_DEPTH, self.assembler.add_odometry)
         for name, camera in rig.cameras.items():
             if topic := camera.camera_info_topic:
                 add_info = partial(self.assembler.add_camera_info, name)
-                self._follow(topic, [CameraInfo], 1, add_info, latched=True)
+                self._follow(topic, [CameraInfo], 1, add_info, (VOLATILE, LATCHED))
         self.cameras = {
             name: self._follow(
                 camera.topic,
@@ -102,9 +101,9 @@ class FrameFilter(SimpleFilter):
         types: Sequence[type],
         depth: int,
         add: Callable[[Any], None],
-        latched: bool = False,
+        durabilities: Sequence[str] = (VOLATILE,),
     ) -> MatchingSubscriber:
-        source = MatchingSubscriber(self._node, topic, types, self._overrides, depth, latched)
+        source = MatchingSubscriber(self._node, topic, types, self._overrides, depth, durabilities)
         source.registerCallback(add)
         source.registerCallback(lambda _: self._poll())
         self._sources.append(source)

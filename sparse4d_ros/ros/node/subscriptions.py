@@ -7,7 +7,7 @@ nothing from a best-effort publisher.
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from message_filters import SimpleFilter, Subscriber
 from rclpy.node import Node
@@ -16,16 +16,24 @@ from rclpy.subscription import SubscriptionEventCallbacks
 
 from sparse4d_ros.ros.parameters import TopicQos
 
+LATCHED, VOLATILE = "transient_local", "volatile"
+
 
 def type_name(message_type: type) -> str:
     return f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
 
 
+class Choice(NamedTuple):
+    kind: type
+    reliability: str
+    durability: str
+
+
 class MatchingSubscriber(SimpleFilter):
     """A source of messages for filters. Call `follow` now and then.
 
-    Until a publisher appears, it expects the first of `types`, sent reliably. With `latched`,
-    it also asks for messages sent earlier, if its publishers keep them.
+    Until a publisher appears, it expects the first of `types` and of `durabilities`, sent reliably.
+    If LATCHED is among them, it asks for earlier messages from those publishers that keep them.
     """
 
     def __init__(
@@ -35,7 +43,7 @@ class MatchingSubscriber(SimpleFilter):
         types: Sequence[type],
         overrides: dict[str, TopicQos],
         depth: int,
-        latched: bool = False,
+        durabilities: Sequence[str] = (VOLATILE,),
     ) -> None:
         super().__init__()
         self.topic = node.resolve_topic_name(topic)
@@ -46,22 +54,25 @@ class MatchingSubscriber(SimpleFilter):
         self._types = {type_name(kind): kind for kind in types}
         self._override = overrides.get(self.topic, TopicQos()).subscription
         self._depth = self._override.depth or depth
-        self._latched = latched
+        forced = self._override.durability
+        self._durabilities = [forced] if forced else durabilities
         self._offers: list[Any] = []
-        self._choice: tuple[type, ReliabilityPolicy, DurabilityPolicy] | None = None
-        self._subscriber: Subscriber | None = None
+        self._subscribers: dict[Choice, Subscriber] = {}
         self.follow()
 
     def follow(self) -> None:
         self._offers = self._node.get_publishers_info_by_topic(self.topic)
         usable = [offer for offer in self._offers if offer.topic_type in self._types]
-        if (usable or not self._choice) and (choice := self._choose(usable)) != self._choice:
-            self._choice = choice
-            self._subscribe(*choice)
+        if usable or not self._subscribers:
+            wanted = self._choose(usable)
+            for choice in self._subscribers.keys() - wanted:
+                self._node.destroy_subscription(self._subscribers.pop(choice).sub)
+            for choice in wanted - self._subscribers.keys():
+                self._subscribers[choice] = self._subscribe(choice)
 
     @property
     def best_effort(self) -> bool:
-        return self._choice is not None and self._choice[1] == ReliabilityPolicy.BEST_EFFORT
+        return all(choice.reliability == "best_effort" for choice in self._subscribers)
 
     @property
     def rate_hz(self) -> float:
@@ -81,28 +92,33 @@ class MatchingSubscriber(SimpleFilter):
             return f"{self.topic} is sent best effort, but qos_overrides asks for reliable"
         return None
 
-    def _choose(self, offers: list[Any]) -> tuple[type, ReliabilityPolicy, DurabilityPolicy]:
+    def _choose(self, offers: list[Any]) -> set[Choice]:
+        """Where only some publishers keep their messages, no one subscription hears them all."""
         kind = self._types[offers[0].topic_type] if offers else next(iter(self._types.values()))
-        reliable = all(map(_is_reliable, offers))
-        latched = self._latched and bool(offers) and all(map(_is_latched, offers))
-        reliability = self._override.reliability or ("reliable" if reliable else "best_effort")
-        durability = self._override.durability or ("transient_local" if latched else "volatile")
-        return kind, ReliabilityPolicy[reliability.upper()], DurabilityPolicy[durability.upper()]
+        groups: dict[str, list[Any]] = {} if offers else {self._durabilities[0]: []}
+        for offer in offers:
+            offered = offer.qos_profile.durability.name.lower()
+            durability = offered if offered in self._durabilities else self._durabilities[0]
+            groups.setdefault(durability, []).append(offer)
+        return {
+            Choice(kind, self._override.reliability or _reliability_for(group), durability)
+            for durability, group in groups.items()
+        }
 
-    def _subscribe(
-        self, kind: type, reliability: ReliabilityPolicy, durability: DurabilityPolicy
-    ) -> None:
-        if self._subscriber:
-            self._node.destroy_subscription(self._subscriber.sub)
-        qos = QoSProfile(depth=self._depth, reliability=reliability, durability=durability)
+    def _subscribe(self, choice: Choice) -> Subscriber:
+        qos = QoSProfile(
+            depth=self._depth,
+            reliability=ReliabilityPolicy[choice.reliability.upper()],
+            durability=DurabilityPolicy[choice.durability.upper()],
+        )
+        count_lost = self._count_lost if choice.reliability == "best_effort" else None
         # The default callbacks would warn of each mismatch that `follow` is about to mend.
-        events = SubscriptionEventCallbacks(
-            message_lost=self._count_lost if self.best_effort else None, use_default_callbacks=False
+        events = SubscriptionEventCallbacks(message_lost=count_lost, use_default_callbacks=False)
+        subscriber = Subscriber(
+            self._node, choice.kind, self._name, qos_profile=qos, event_callbacks=events
         )
-        self._subscriber = Subscriber(
-            self._node, kind, self._name, qos_profile=qos, event_callbacks=events
-        )
-        self._subscriber.registerCallback(self._pass_on)
+        subscriber.registerCallback(self._pass_on)
+        return subscriber
 
     def _pass_on(self, message: Any) -> None:
         self._arrivals_s.append(time.monotonic())
@@ -112,9 +128,9 @@ class MatchingSubscriber(SimpleFilter):
         self.lost += status.total_count_change
 
 
+def _reliability_for(offers: list[Any]) -> str:
+    return "reliable" if all(map(_is_reliable, offers)) else "best_effort"
+
+
 def _is_reliable(offer: Any) -> bool:
     return bool(offer.qos_profile.reliability == ReliabilityPolicy.RELIABLE)
-
-
-def _is_latched(offer: Any) -> bool:
-    return bool(offer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL)
