@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from std_msgs.msg import Float32
 from std_srvs.srv import Trigger
 
 from sparse4d_ros.errors import InputError
@@ -128,6 +129,7 @@ class PerceptionNode:
 
     def _report(self) -> None:
         self._diagnostics.publish(self._frames, self._health)
+        self._outputs.idle_s.publish(Float32(data=self._jobs.idle_s))
 
 
 def usable_rig(values: NodeParameters, rig: Rig) -> Rig:

@@ -27,6 +27,7 @@ class ResultPublishers:
         self._tracks = node.create_publisher(TrackArray, "~/tracks", DEPTH)
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
         self._step_ms = node.create_publisher(Float32, "~/step_ms", DEPTH)
+        self.idle_s = node.create_publisher(Float32, "~/idle_s", DEPTH)
         self._image = node.create_publisher(Image, "~/debug_image", 2)
         self._messages = ResultMessages(make)
         self.markers = MarkerPublisher(node)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Float32
 from std_srvs.srv import Trigger
 
 from sparse4d_ros.errors import InputError
@@ -54,8 +54,7 @@ class Player:
         self._clock = node.create_publisher(Clock, "/clock", 10)
         self._reset = node.create_client(Trigger, "sparse4d/reset")
         node.create_subscription(TrackArray, "sparse4d/tracks", self._on_tracks, 10)
-        node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        self._status_name = f"{node.resolve_topic_name('sparse4d').lstrip('/')}: model"
+        node.create_subscription(Float32, "sparse4d/idle_s", self._on_idle, 10)
         self._awaited: set[int] = set()  # the stamps that a result for the last frame may have
         self._node_idle_s: float | None = None
         self._guard: LiveGuard | None = None
@@ -137,11 +136,8 @@ class Player:
         if stamp_of(tracks) in self._awaited:
             self._awaited = set()
 
-    def _on_diagnostics(self, array: DiagnosticArray) -> None:
-        for status in array.status:
-            if status.name == self._status_name:
-                figures = {entry.key: entry.value for entry in status.values}
-                self._node_idle_s = float(figures["idle (s)"])
+    def _on_idle(self, seconds: Float32) -> None:
+        self._node_idle_s = seconds.data
 
 
 def main(node: Node) -> None:
