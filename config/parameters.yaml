@@ -14,7 +14,7 @@
     output_frame: ""
 
     score_threshold: 0.1
-    marker_threshold: 0.3
+    marker_threshold: 0.0
     min_cameras: 1
     max_latency: 0.5
     image_wait: 0.0

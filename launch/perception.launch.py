@@ -3,15 +3,13 @@
 `ros2 launch` runs this file in ROS's own Python, so it imports nothing that pip installs.
 """
 
+import os
 import posixpath
 import shutil
 import sys
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import yaml
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.substitutions import LaunchConfiguration
@@ -23,6 +21,7 @@ from sparse4d_ros.fields import flatten
 from sparse4d_ros.files import CONFIG
 from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.ros.environment import dds_profile, localhost_only
+from sparse4d_ros.ros.launch_files import base_frame_of, parameters_in
 
 FOR_PERCEPTION = {
     name: (type(default), about["description"])
@@ -44,9 +43,9 @@ ARGUMENTS = FOR_PERCEPTION | {
     "use_sim_time": (bool, "Take the node's clock from /clock."),
     "namespace": (str, "The namespace of the node and of its relative topics."),
 }
-FOR_NODE = (*FOR_PERCEPTION, "rig", "calibration", "image_wait", "use_sim_time")
-PLAYER_STALL_S = 0.25  # on a busy computer, between two images of one frame
+FOR_NODE = (*FOR_PERCEPTION, "rig", "calibration", "use_sim_time")
 FOR_PLAYER = ("scene", "sweeps", "loop", "allow_live", "rig")
+YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -63,8 +62,7 @@ def start(context: LaunchContext) -> list[Node]:
     files = [given["params_file"]] if "params_file" in given else []
     settings = (parameters_in(files[0], node_name(context, given)) if files else {}) | given
     if recording:
-        defaults = {"calibration": recording, "image_wait": PLAYER_STALL_S}
-        given |= {name: settings.get(name) or value for name, value in defaults.items()}
+        given["calibration"] = settings.get("calibration") or recording
     if given.get("demo") and not (settings.get("model") or settings.get("checkpoint")):
         given["model"] = "demo"
 
@@ -94,10 +92,12 @@ def start(context: LaunchContext) -> list[Node]:
         chosen = typed(settings, FOR_PLAYER, recording=recording)
         actions.append(ours("player", "sparse4d_player", chosen))
     if given.get("rviz"):
-        sim_time = {"use_sim_time": bool(recording) or given.get("use_sim_time", False)}
+        sim_time = bool(recording) or str(settings.get("use_sim_time")).lower() in YES
+        frame = "base_link" if recording else base_frame_of(settings.get("rig") or "nuscenes")
         what = {"package": "rviz2", "executable": "rviz2", "exec_name": "rviz2"}
-        layout = ["-d", str(CONFIG / "perception.rviz")]
-        actions.append(Node(arguments=layout, parameters=[sim_time], **what, **common))
+        layout = ["-d", str(CONFIG / "perception.rviz"), "-f", frame]
+        clock = [{"use_sim_time": sim_time}]
+        actions.append(Node(arguments=layout, parameters=clock, **what, **common))
     return actions
 
 
@@ -123,7 +123,7 @@ def parse(name: str, text: str) -> Any:
         if not (path := Path(text).expanduser().absolute()).exists():
             raise InputError(f"{name}:= names {path}, which does not exist")
         return path
-    truths = {"true": True, "1": True, "false": False, "0": False}
+    truths = {word: word in YES for word in YES + NO}
     try:
         return truths[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
@@ -136,25 +136,6 @@ def node_name(context: LaunchContext, given: dict[str, Any]) -> str:
     return posixpath.join("/", pushed, given.get("namespace", ""), "sparse4d")
 
 
-def parameters_in(path: Path, node: str) -> dict[str, Any]:
-    """ROS passes over a file that names other nodes in silence, and the defaults would apply."""
-
-    def sections(tree: Any, name: str) -> Iterator[dict[str, Any]]:
-        for key, branch in tree.items() if isinstance(tree, dict) else ():
-            if key != "ros__parameters":
-                yield from sections(branch, posixpath.join(name, str(key).strip("/")))
-            elif fnmatchcase(node, name.replace("/**", "*")):
-                yield branch or {}
-
-    try:
-        found = list(sections(yaml.safe_load(path.read_bytes()), "/"))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    if not found:
-        raise InputError(f"{path} has no 'ros__parameters' under '{node}' or '/**'")
-    return {name: value for section in found for name, value in section.items()}
-
-
 def typed(settings: dict[str, Any], names: tuple[str, ...], **more: Any) -> dict[str, Any]:
     """Keep text as text: launch_ros would read a scene called 0103 as a number."""
     values = {name: settings[name] for name in names if name in settings} | more
@@ -162,8 +143,9 @@ def typed(settings: dict[str, Any], names: tuple[str, ...], **more: Any) -> dict
 
 
 def started_by_hand() -> bool:
-    """False when another launch file includes this one."""
-    return any(Path(word).name == Path(__file__).name for word in sys.argv)
+    """False when another launch file includes this one, even one of the same name."""
+    by_package = {"sparse4d_ros", Path(__file__).name} <= set(sys.argv)
+    return by_package or os.path.realpath(__file__) in map(os.path.realpath, sys.argv)
 
 
 def end(event: Any, context: LaunchContext) -> list[Shutdown]:

@@ -26,7 +26,7 @@ from sparse4d_ros.ros.tools.probe import Probe
 def vehicle(small_checkpoint, scene):
     with Probe() as probe:
         vehicle = Vehicle(probe, scene)
-        launch_small(probe, small_checkpoint, {"marker_threshold": 0})
+        launch_small(probe, small_checkpoint)
         vehicle.wait_until_heard()
         yield vehicle
 

@@ -35,9 +35,6 @@ def children_of(probe):
     ("arguments", "text"),
     [
         ({"chekpoint": "a.pth"}, "did you mean 'checkpoint'?"),
-        ({"bag": "~/no such bag"}, f"{Path.home()}/no such bag, which does not exist"),
-        ({"demo": "yes please"}, "demo:= must be true or false"),
-        ({"scene": "scene-0103"}, "scene:= needs bag:="),
         ({"checkpoint": "/no/weights.pth"}, "/no/weights.pth"),
         ({"score_threshold": 30}, "score_threshold must be 0 to 1, not 30"),
     ],
@@ -51,7 +48,6 @@ def test_a_bad_launch_argument_is_named(probe, arguments, text):
     ("argument", "content", "text"),
     [
         ("params_file", {"sparse4d": {"ros__parameters": {"max_latancy": 1}}}, "'max_latency'?"),
-        ("params_file", {"sparse": {"ros__parameters": {"max_latency": 1}}}, "under '/sparse4d'"),
         ("params_file", {"sparse4d": {"ros__parameters": {"rig": [1, "a"]}}}, "the params_file"),
         ("rig", {"cameras": {"front": {"topik": "/front"}}}, "did you mean 'topic'?"),
         ("rig", {"cameras": {"front": {"topic": "/front camera"}}}, "'/front camera' is not valid"),

@@ -23,6 +23,7 @@ from sparse4d_ros.sensors.rig import Rig
 
 POLL_S = 0.02
 FOLLOW_S = 0.2
+PLAYER_STALL_S = 0.25  # on a busy computer, between two images of one frame
 IMAGE_DEPTH = 5
 POSE_DEPTH = 200
 
@@ -54,8 +55,9 @@ class FrameFilter(SimpleFilter):
         self, node: Node, rig: Rig, parameters: NodeParameters, is_paused: Callable[[], bool]
     ) -> None:
         super().__init__()
+        image_wait_s = parameters.image_wait or PLAYER_STALL_S * parameters.rig_from_player
         self.assembler = Assembler(
-            rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait, parameters.image_wait
+            rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait, image_wait_s
         )
         self._node, self._is_paused = node, is_paused
         self._overrides = parameters.qos_overrides

@@ -16,7 +16,7 @@ class NodeParameters(PerceptionSettings):
     output_frame: str = setting("", "The TF frame of the outputs. Empty: the base frame.")
 
     marker_threshold: float = setting(
-        0.3, "The lowest score in ~/markers and ~/debug_image.", (0, 1), live=True
+        0.0, "Hide tracks that score less from ~/markers and ~/debug_image.", (0, 1), live=True
     )
     max_latency: float = setting(
         0.5, "Seconds after which a result is marked late.", (0.001, 60), live=True
