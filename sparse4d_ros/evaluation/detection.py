@@ -79,7 +79,7 @@ def _within(rows: np.ndarray, band_m: tuple[float, float]) -> np.ndarray:
 
 def _boxes_of(samples: list[np.ndarray], name: str) -> EvalBoxes:
     boxes = EvalBoxes()
-    columns = ("name", "attribute", "score", "translation", "wlh", "wxyz", "velocity")
+    columns = ("name", "attribute", "score", "translation", "size", "rotation", "velocity")
     for index, rows in enumerate(samples):
         token, chosen = str(index), rows[rows["name"] == name]
         values = zip(*(chosen[column].tolist() for column in columns), strict=True)

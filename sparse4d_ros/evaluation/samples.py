@@ -6,8 +6,9 @@ import numpy as np
 
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.boxes import Boxes
-from sparse4d_ros.geometry.poses import Floats, quaternion_of
+from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.recordings.nuscenes.categories import attribute_of
+from sparse4d_ros.recordings.nuscenes.conventions import box_columns
 
 CYCLES = ("bicycle", "motorcycle")
 BOX = np.dtype(
@@ -18,8 +19,8 @@ BOX = np.dtype(
         ("score", "f8"),
         ("range_m", "f8"),
         ("translation", "f8", 3),
-        ("wlh", "f8", 3),
-        ("wxyz", "f8", 4),
+        ("size", "f8", 3),
+        ("rotation", "f8", 4),
         ("velocity", "f8", 2),
         ("step", "f8", 2),  # the move since the frame before, scored or not; NaN if it is new
     ]
@@ -41,9 +42,9 @@ def box_rows(boxes: Boxes, before: Boxes | None, ego: Floats) -> np.ndarray:
     rows["id"], rows["name"] = boxes.ids, boxes.names
     rows["score"] = getattr(boxes, "scores", -1.0)
     rows["range_m"] = np.linalg.norm(boxes.centers[:, :2] - ego[:2], axis=1)
-    rows["translation"], rows["wlh"] = boxes.centers, boxes.sizes[:, [1, 0, 2]]
-    rows["wxyz"] = quaternion_of(boxes.rotations)[:, [3, 0, 1, 2]]
-    rows["velocity"], rows["step"] = boxes.velocities[:, :2], np.nan
+    rows["step"] = np.nan
+    for name, column in box_columns(boxes).items():
+        rows[name] = column
     speeds = np.linalg.norm(rows["velocity"], axis=1)
     rows["attribute"] = list(map(attribute_of, rows["name"], speeds))
     if before is not None:

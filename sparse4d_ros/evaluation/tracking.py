@@ -154,8 +154,8 @@ def _interpolated(rows_by_stamp: dict[int, np.ndarray]) -> Frames:
         stamp: [
             TrackingBox(
                 translation=row["translation"],
-                size=row["wlh"],
-                rotation=row["wxyz"],
+                size=row["size"],
+                rotation=row["rotation"],
                 tracking_id=int(row["id"]),
                 tracking_name=row["name"],
                 tracking_score=means[row["id"]],

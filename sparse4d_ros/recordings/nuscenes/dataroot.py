@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.annotations import Annotations, LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import Pose, invert, pose_from_quaternion, transform_points
+from sparse4d_ros.geometry.poses import Pose, invert, transform_points
 from sparse4d_ros.recordings.nuscenes import tables
 from sparse4d_ros.recordings.nuscenes.captures import (
     Capture,
@@ -26,12 +25,12 @@ from sparse4d_ros.recordings.nuscenes.captures import (
     sweep_exposures,
 )
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES, DETECTION_NAMES, label_of
+from sparse4d_ros.recordings.nuscenes.conventions import pose_from, rotations_from, sizes_from
 from sparse4d_ros.recordings.nuscenes.splits import scenes_of_split
 from sparse4d_ros.recordings.nuscenes.tables import Table, explained, read_index, read_rows
 
 LIDAR = "LIDAR_TOP"
 NUSCENES_LOCATIONS = ("boston-seaport", "singapore-")
-XYZW = [1, 2, 3, 0]  # the tables put w first
 
 
 def is_dataroot(path: Path) -> bool:
@@ -119,11 +118,11 @@ class Dataroot:
         labels = np.array([label_of(name, tuple(classes)) for name in rows["category"]], np.int64)
         rows = rows[labels >= 0]
         with explained(self._folder, "sample_annotation"):
-            rotations = [Rotation.from_quat(rows["wxyz"][:, XYZW]).as_matrix()] if len(rows) else []
+            rotations = rotations_from(rows["wxyz"])
         return Annotations(
             centers=rows["translation"].copy(),
-            sizes=rows["wlh"][:, [1, 0, 2]],
-            rotations=np.reshape(rotations, (-1, 3, 3)),
+            sizes=sizes_from(rows["wlh"]),
+            rotations=rotations,
             velocities=rows["velocity"].copy(),
             labels=labels[labels >= 0],
             ids=rows["instance"].copy(),
@@ -166,7 +165,7 @@ class Dataroot:
             sensor = sensors[row["sensor_token"]]
             is_camera = sensor["modality"] == "camera"
             if is_camera or sensor["channel"].upper() == LIDAR:
-                pose = pose_from_quaternion(row["translation"], np.take(row["rotation"], XYZW))
+                pose = pose_from(row["translation"], row["rotation"])
                 matrix = np.reshape(row["camera_intrinsic"], (3, 3)) if is_camera else None
                 self._calibrations[row["token"]] = sensor["channel"], pose, matrix
 
@@ -195,7 +194,7 @@ class Dataroot:
             self.path / row["filename"],
             intrinsics,
             base_from_sensor,
-            pose_from_quaternion(row["translation"], row["wxyz"][XYZW]),
+            pose_from(row["translation"], row["wxyz"]),
             row["sample"] if row["is_keyframe"] else None,
         )
 

@@ -11,9 +11,9 @@ import numpy as np
 from sparse4d_ros.files import written_whole
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import quaternion_of
 from sparse4d_ros.geometry.results import Detections, Tracks
 from sparse4d_ros.recordings.nuscenes.categories import UNTRACKED_CLASSES, attribute_of
+from sparse4d_ros.recordings.nuscenes.conventions import box_columns
 
 Record: TypeAlias = dict[str, Any]
 
@@ -93,14 +93,6 @@ def tracking_records(tracks: Tracks | Detections, frame: Frame) -> list[Record]:
 
 
 def _box_records(boxes: Boxes, frame: Frame) -> list[Record]:
-    if not len(boxes):
-        return []
-    boxes = boxes.transformed(frame.map_from_base)
-    columns = {
-        "translation": boxes.centers,
-        "size": boxes.sizes[:, [1, 0, 2]],
-        "rotation": quaternion_of(boxes.rotations)[:, [3, 0, 1, 2]],
-        "velocity": boxes.velocities[:, :2],
-    }
+    columns = box_columns(boxes.transformed(frame.map_from_base))
     rows = zip(*(column.round(DECIMALS).tolist() for column in columns.values()), strict=True)
     return [{"sample_token": key_of(frame), **dict(zip(columns, row, strict=True))} for row in rows]

@@ -18,8 +18,9 @@ from sparse4d_ros.files import written_whole
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame
-from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, transform_points
+from sparse4d_ros.geometry.poses import Pose, invert, transform_points
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_NAMES, attribute_of
+from sparse4d_ros.recordings.nuscenes.conventions import box_columns, pose_fields
 from sparse4d_ros.recordings.nuscenes.dataroot import LIDAR
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import MODEL_HEIGHT_M
@@ -156,7 +157,7 @@ class _Scene:
         is_keyframe: bool = True,
     ) -> Path:
         """The rows of an image or a cloud. Returns where its file belongs."""
-        ego = self._new("ego_pose", timestamp=stamp_ns // 1000, **_placed(map_from_ego))
+        ego = self._new("ego_pose", timestamp=stamp_ns // 1000, **pose_fields(map_from_ego))
         folder = ("samples/" if is_keyframe else "sweeps/") + re.sub(r"[^\w-]", "_", channel)
         data = self._new(
             "sample_data",
@@ -181,7 +182,7 @@ class _Scene:
     def _calibration(self, channel: str, ego_from_sensor: Pose, camera: Intrinsics | None) -> str:
         sensor = self._share("sensor", channel=channel, modality="camera" if camera else "lidar")
         matrix = camera.matrix.tolist() if camera else []
-        fields: Row = {"sensor_token": sensor, **_placed(ego_from_sensor)}
+        fields: Row = {"sensor_token": sensor, **pose_fields(ego_from_sensor)}
         key = repr((fields, matrix))
         if key not in self._calibrations:
             row = self._new("calibrated_sensor", **fields, camera_intrinsic=matrix)
@@ -190,6 +191,7 @@ class _Scene:
 
     def _add_annotations(self, labelled: LabelledFrame, sample: Row) -> None:
         boxes = labelled.annotations.transformed(labelled.frame.map_from_base)
+        columns = box_columns(boxes)
         counts = np.where(boxes.visible, np.maximum(_points_inside(labelled), 1), 0)
         for i, (identity, name) in enumerate(zip(boxes.ids.tolist(), boxes.names, strict=True)):
             if identity not in self._instances:
@@ -206,9 +208,7 @@ class _Scene:
                 instance_token=self._instances[identity]["token"],
                 visibility_token="",
                 attribute_tokens=attributes,
-                translation=boxes.centers[i].tolist(),
-                size=boxes.sizes[i, [1, 0, 2]].tolist(),
-                rotation=_wxyz(boxes.rotations[i]),
+                **{key: columns[key][i].tolist() for key in ("translation", "size", "rotation")},
                 num_lidar_pts=int(counts[i]),
                 num_radar_pts=0,
             )
@@ -242,14 +242,6 @@ def _token(*key: object) -> str:
 def _extent(kind: str, rows: list[Row]) -> Row:
     ends = {f"first_{kind}_token": rows[0]["token"], f"last_{kind}_token": rows[-1]["token"]}
     return {f"nbr_{kind}s": len(rows), **ends}
-
-
-def _wxyz(pose: Floats) -> list[float]:
-    return [float(value) for value in np.roll(quaternion_of(pose), 1)]
-
-
-def _placed(pose: Pose) -> Row:
-    return {"translation": pose[:3, 3].tolist(), "rotation": _wxyz(pose)}
 
 
 def _points_inside(labelled: LabelledFrame) -> np.ndarray:
