@@ -41,7 +41,10 @@ def _download(url: str, path: Path) -> None:
     log.info("Downloading %s to %s", url, path)
     bar = Progress(*Progress.get_default_columns(), DownloadColumn(), console=console)
     try:
-        with urlopen(url, timeout=TIMEOUT_S) as response, written_whole(path) as partial:
+        with (
+            urlopen(url, timeout=TIMEOUT_S) as response,
+            written_whole(path, replaces=Path.is_file) as partial,  # another process's download
+        ):
             with bar, partial.open("wb") as file:
                 task = bar.add_task("Downloading", total=response.length)
                 while chunk := response.read(1 << 20):

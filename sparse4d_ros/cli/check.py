@@ -1,13 +1,12 @@
 """`sparse4d check`."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from sparse4d_ros.cli import options
-from sparse4d_ros.errors import InputError
+from sparse4d_ros.files import check_output, free_name
 from sparse4d_ros.progress import console, progress_bar
 
 
@@ -26,27 +25,21 @@ def check(
 ) -> None:
     """Report on a recording's cameras, draw what the model sees, and write a rig file."""
     from sparse4d_ros.checkpoints.model_files import load_spec
-    from sparse4d_ros.offline.check_report import print_check, write_check
+    from sparse4d_ros.offline.check_report import picture_file, print_check, write_check
     from sparse4d_ros.offline.checking import check_recording
-    from sparse4d_ros.offline.outputs import refuse_overwriting
     from sparse4d_ros.recordings.opening import open_recording
 
     spec = load_spec(model)
     source = open_recording(
         recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
     )
-    folder = output.expanduser() if output else _new_folder(f"{source.path.resolve().stem}-check")
-    refuse_overwriting([folder], source.inputs)
-    if (folder / "rig.yaml").exists():
-        raise InputError(f"{folder / 'rig.yaml'} exists and may hold your edits; name a new folder")
+    name = Path(f"{source.path.resolve().stem}-check")
+    folder = output.expanduser() if output else free_name(name)
+    for file in folder / "rig.yaml", *(picture_file(folder, name) for name in source.rig.cameras):
+        check_output(file, inputs=source.inputs)  # an earlier rig.yaml may hold the user's edits
     with progress_bar() as progress:
         frames = progress.track(source, total=source.frame_count, description="frames")
         found = check_recording(source, frames, spec.input)
     print_check(found, spec)
     write_check(found, folder)
     console.print(f"Wrote each camera's network input and rig.yaml to {folder}")
-
-
-def _new_folder(name: str) -> Path:
-    folders = (Path(f"{name}-{number}" if number > 1 else name) for number in count(1))
-    return next(folder for folder in folders if not folder.exists())

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.files import check_output, is_empty_folder
 from sparse4d_ros.progress import console, progress_bar
 
 
@@ -23,17 +24,14 @@ def convert(
     scenes: options.Scenes = None,
 ) -> None:
     """Write a recording as a clean ROS 2 bag, or a bag as a dataroot to label and train on."""
-    from sparse4d_ros.offline.outputs import refuse_overwriting
     from sparse4d_ros.recordings.opening import DatarootRecording, open_recording
 
     output = output.expanduser()
     source = open_recording(
         recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
     )
-    refuse_overwriting([output], source.inputs)
     is_bag = output.suffix.lower() == ".mcap"
-    if is_bag and output.exists():
-        raise InputError(f"{output} already exists; name a new file for the bag")
+    check_output(output, None if is_bag else is_empty_folder, source.inputs)
     if not is_bag and (isinstance(source, DatarootRecording) or output.suffix in (".bag", ".db3")):
         raise InputError(f"a bag is written as one MCAP file; name it {output.stem}.mcap")
     with progress_bar() as progress:

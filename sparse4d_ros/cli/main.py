@@ -1,7 +1,6 @@
 """The entry point. Commands import their work when they run, so that `--help` is quick."""
 
 import logging
-import signal
 import sys
 
 from typer import Typer
@@ -17,6 +16,7 @@ from sparse4d_ros.cli.simulate import simulate
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError, missing_extra
 from sparse4d_ros.progress import console
+from sparse4d_ros.stopping import stopped_by_signals
 
 EXTRAS = {"matplotlib": "train", "timm": "train", "onnx": "export", "onnxscript": "export"}
 
@@ -40,9 +40,9 @@ app.command()(export)
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sparse4d_ros").setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     try:
-        app()
+        with stopped_by_signals():
+            app()
     except (InputError, OSError) as error:
         console.print(f"error: {error}")
         sys.exit(1)

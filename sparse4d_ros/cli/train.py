@@ -42,13 +42,12 @@ def train(
     from sparse4d_ros.training import starting
     from sparse4d_ros.training.recipe import load_recipe
     from sparse4d_ros.training.sources import DatarootSource, Source, WorldSource
-    from sparse4d_ros.training.trainer import Trainer, join_processes
+    from sparse4d_ros.training.trainer import Trainer, check_training_output, join_processes
 
     output = output.expanduser()
     if (dataroot is None) != simulated:
         raise InputError("give either a DATAROOT or --simulated")
-    if output.suffix != ".safetensors" or output.exists():
-        raise InputError(f"the output must be a new file that ends in .safetensors, not {output}")
+    check_training_output(output)
 
     trained = None
     if checkpoint:

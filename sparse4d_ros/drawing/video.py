@@ -1,17 +1,15 @@
 """H.264 in MP4, which browsers and ordinary players open."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-from av.container import OutputContainer
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import written_in_parts
 from sparse4d_ros.geometry.cameras import Rgb
 
 LONGEST_GAP_MS = 2000  # a longer one, or a step back, is a cut to another scene
@@ -21,15 +19,17 @@ _MILLISECOND = Fraction(1, 1000)
 class VideoWriter:
     """Pictures of one size, with even sides, shown at the pace of their stamps."""
 
-    def __init__(self, container: OutputContainer) -> None:
-        self._container = container
+    def __init__(self, path: Path) -> None:
+        path.touch()  # PyAV would find out only at the first picture that it cannot write here
+        self._container = av.open(str(path), "w", "mp4", {"movflags": "+faststart"})
         options = {"preset": "veryfast", "crf": "22", "bf": "0"}
-        self._stream = container.add_stream("libx264", rate=12, options=options)
+        self._stream = self._container.add_stream("libx264", rate=12, options=options)
         self._codec = self._stream.codec_context
         self._codec.time_base = _MILLISECOND
         self._codec.colorspace = 6  # BT.601, as OpenCV converts
         self._stamp_ns: int | None = None
         self._time_ms, self._gap_ms = 0, 100
+        self.is_readable = False
 
     @property
     def is_empty(self) -> bool:
@@ -49,22 +49,23 @@ class VideoWriter:
         self._container.mux(self._stream.encode(picture))
 
     def finish(self) -> None:
-        if self.is_empty:
-            raise InputError("there is no frame to make a video of")
-        self._container.mux(self._stream.encode())
+        with self._container:
+            if self.is_empty:
+                raise InputError("there is no frame to make a video of")
+            self._container.mux(self._stream.encode())
+        self.is_readable = True
 
 
-@contextmanager
-def write_video(path: Path | str) -> Iterator[VideoWriter]:
-    """The file takes its name once it is complete."""
+def write_video(path: Path | str) -> AbstractContextManager[VideoWriter]:
     path = Path(path).expanduser().absolute()
-    if path.is_dir() or path.suffix.lower() != ".mp4":
+    if path.suffix.lower() != ".mp4":
         raise InputError(f"{path} cannot be the video: name a file that ends in .mp4")
-    with (
-        written_whole(path) as partial,
-        av.open(str(partial), "w", format="mp4", options={"movflags": "+faststart"}) as container,
-    ):
-        partial.touch()  # PyAV would find out only at the first picture that it cannot write here
-        writer = VideoWriter(container)
-        yield writer
-        writer.finish()
+    return written_in_parts(path, VideoWriter, is_our_video)
+
+
+def is_our_video(path: Path) -> bool:
+    """By its time base, and the settings that x264 notes in the first packet."""
+    with path.open("rb") as file, av.open(file, "r", "mp4") as container:
+        first = next(container.demux())
+        marks = b" subme=2 ", b" bframes=0 ", b" crf=22.0 "
+        return first.time_base == _MILLISECOND / 16 and all(m in bytes(first) for m in marks)

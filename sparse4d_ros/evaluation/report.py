@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import head_of, written_whole
 
 DETECTION_COLUMNS = ("AP", "ATE", "ASE", "AOE", "AVE", "AAE")
 TRACKING_COLUMNS = {
@@ -40,8 +40,13 @@ def print_scores(scores: dict[str, Any]) -> None:
 def write_scores(scores: dict[str, Any], path: Path) -> None:
     # NaN, for a figure that a class does not have, is not JSON.
     plain = json.loads(json.dumps(scores), parse_constant=lambda _: None)
-    with written_whole(path) as partial:
+    with written_whole(path, is_score_file) as partial:
         partial.write_text(json.dumps(plain, indent=2) + "\n")
+
+
+def is_score_file(path: Path) -> bool:
+    head = head_of(path, 1 << 20)
+    return head.startswith(b'{\n  "AMOTA": ') and b'\n  "ranges_m": {' in head
 
 
 def _detection_table(scores: dict[str, Any]) -> Table:

@@ -57,10 +57,13 @@ def write_check(check: Check, folder: Path) -> None:
             invert(image.base_from_camera),
             check.ground_z,
         )
-        stem = re.sub(r"[^\w-]", "_", name)
-        with written_whole(folder / f"{stem}.png") as partial:
+        with written_whole(picture_file(folder, name)) as partial:
             partial.write_bytes(cv2.imencode(".png", rgb[..., ::-1])[1].tobytes())
     save_rig(check.live_rig, folder / "rig.yaml")
+
+
+def picture_file(folder: Path, camera: str) -> Path:
+    return folder / (re.sub(r"[^\w-]", "_", camera) + ".png")
 
 
 def _cells(camera: CameraCheck, check: Check) -> list[str]:

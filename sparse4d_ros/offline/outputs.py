@@ -1,7 +1,6 @@
 """The files that a run writes."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,22 +9,22 @@ from typing import TypeAlias
 
 from sparse4d_ros.drawing.markers import MarkerScene, marker_array
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.drawing.video import write_video
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import check_output, full_disk_named
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.messages.maker import MessageMaker
 from sparse4d_ros.messages.results import ResultMessages
 from sparse4d_ros.messages.standard_topics import ego_links
 from sparse4d_ros.recordings.bags.message_types import bag_types
-from sparse4d_ros.recordings.bags.writer import write_bag
+from sparse4d_ros.recordings.bags.writer import topics_written, write_bag
 from sparse4d_ros.recordings.nuscenes.result_files import (
+    Record,
     detection_records,
     result_file,
     tracking_records,
 )
 from sparse4d_ros.recordings.opening import Recording
-
-log = logging.getLogger(__name__)
 
 Sink: TypeAlias = Callable[[Result], None]
 
@@ -42,11 +41,10 @@ class OutputFiles:
         return {kind: path.expanduser() for kind, path in vars(self).items() if path}
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    outputs, inputs = list(outputs), [path.expanduser().resolve() for path in inputs]
-    for output in outputs:
-        if any(path in (output.resolve(), *output.resolve().parents) for path in inputs):
-            raise InputError(f"{output} is part of the input, and must not be written to")
+def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
+    outputs = list(outputs)
+    for path in outputs:
+        check_output(path, Path.is_file, inputs)
     for one, other in combinations(outputs, 2):
         if one.resolve() == other.resolve():
             raise InputError(f"{one} is named for two outputs")
@@ -54,50 +52,36 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 @contextmanager
 def open_outputs(outputs: OutputFiles, recording: Recording) -> Iterator[Sink]:
-    """After Ctrl-C the files are closed under other names, so that none passes for complete."""
-    paths = outputs.paths
-    refuse_overwriting(paths.values(), recording.inputs)
-    for path in paths.values():
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a regular file; name a file to write")
-    written = 0
-
     def write(result: Result) -> None:
-        nonlocal written
-        for sink in sinks:
-            sink(result)
-        written += 1
+        for path, sink in sinks.items():
+            with full_disk_named(path):
+                sink(result)
 
-    with ExitStack() as naming, ExitStack() as files:
-        partials = {kind: naming.enter_context(written_whole(path)) for kind, path in paths.items()}
-        sinks = [files.enter_context(_SINKS[kind](partials[kind], recording)) for kind in paths]
-        try:
-            yield write
-        except KeyboardInterrupt:
-            if written:
-                files.close()
-                for kind, path in paths.items():
-                    kept = partials[kind].replace(path.with_stem(f"{path.stem}.interrupted"))
-                    log.warning("the first %d frames are in %s", written, kept)
-            raise
+    with ExitStack() as files:
+        paths = outputs.paths.items()
+        sinks = {path: files.enter_context(_SINKS[kind](path, recording)) for kind, path in paths}
+        yield write
 
 
 @contextmanager
 def _detections(path: Path, recording: Recording) -> Iterator[Sink]:
-    with result_file(path) as file:
-        yield lambda r: file.add(r.frame, detection_records(r.detections, r.frame))
+    with result_file(path, "detection") as file:
+        yield lambda r: file.add(r.frame, detection_records(r.detections, r.frame), _warnings(r))
 
 
 @contextmanager
 def _tracks(path: Path, recording: Recording) -> Iterator[Sink]:
-    with result_file(path) as file:
-        yield lambda r: file.add(r.frame, tracking_records(r.tracks, r.frame))
+    with result_file(path, "tracking") as file:
+        yield lambda r: file.add(r.frame, tracking_records(r.tracks, r.frame), _warnings(r))
+
+
+def _warnings(result: Result) -> Record | None:
+    found = {"left_out": result.left_out, "faults": result.faults}
+    return found if any(found.values()) else None
 
 
 @contextmanager
 def _video(path: Path, recording: Recording) -> Iterator[Sink]:
-    from sparse4d_ros.drawing.video import write_video  # loads FFmpeg
-
     with write_video(path) as video:
         yield lambda r: video.add(draw_overview(r.frame, r.tracks), r.frame.stamp_ns)
 
@@ -124,8 +108,13 @@ def _bag(path: Path, recording: Recording) -> Iterator[Sink]:
         for topic, message in messages.items():
             bag.write(topic, frame.stamp_ns, message)
 
-    with write_bag(path) as bag:
+    with write_bag(path, _is_result_bag) as bag:
         yield write
+
+
+def _is_result_bag(path: Path) -> bool:
+    """`convert` writes bags too, and those are recordings."""
+    return "/sparse4d/tracks" in topics_written(path)
 
 
 _SINKS = {"detections": _detections, "tracks": _tracks, "bag": _bag, "video": _video}

@@ -29,6 +29,7 @@ from sparse4d_ros.recordings.opening import DatarootRecording, Recording
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import ground_under
 from sparse4d_ros.sensors.rig import Camera, load_rig
+from sparse4d_ros.stopping import until_stopped
 
 CLOUD_FIELDS = ("x", "y", "z", "intensity", "ring")
 FLOAT32 = 7  # PointField's code
@@ -37,7 +38,7 @@ _make = MessageMaker(bag_types)
 
 def convert_to_bag(recording: Recording, frames: Iterable[Frame], path: Path) -> None:
     """`frames` are the recording's."""
-    with write_bag(path) as bag:
+    with write_bag(path) as bag, until_stopped(frames) as frames:
         cameras = _Cameras(bag)
         extras = (
             _DatarootExtras(bag, recording) if isinstance(recording, DatarootRecording) else None
@@ -103,7 +104,7 @@ class _DatarootExtras:
         if frame.sequence != self._scene:
             self._scene = frame.sequence
             captures = self._dataroot.captures(self._scene, self._sweeps)
-            self._clouds = deque(c for c in captures if c.intrinsics is None and c.path.is_file())
+            self._clouds = deque(c for c in captures if c.has_points)
         while self._clouds and self._clouds[0].stamp_ns <= frame.stamp_ns:
             cloud = self._clouds.popleft()
             if cloud.stamp_ns != frame.stamp_ns:

@@ -18,6 +18,7 @@ from sparse4d_ros.perception.continuity import break_between
 from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import ground_under
+from sparse4d_ros.stopping import until_stopped
 from sparse4d_ros.views.inputs import decode_checked
 from sparse4d_ros.views.view import View, fit_view
 
@@ -29,7 +30,7 @@ def convert_to_dataroot(
     frames: Iterable[Frame], path: Path, name: str, spec: InputSpec, sweeps: bool
 ) -> None:
     """Scenes of 20 s with keyframes at 2 Hz, as in nuScenes."""
-    with write_dataroot(path) as writer:
+    with write_dataroot(path) as writer, until_stopped(frames) as frames:
         for number, scene in groupby(_numbered(frames), key=itemgetter(0)):
             kept = (_on_the_ground(frame) for _, frame in scene if sweeps or frame.token)
             writer.add_scene(

@@ -34,7 +34,7 @@ def _with_tf_by_udp(profile: Path) -> Path:
     """A process that sends raw images without the profile overwrites its own poses in shared
     memory, and sends them again only 3 s later. `ros2 bag play` is one."""
     path = cache_folder() / profile.name
-    with written_whole(path) as partial:
+    with written_whole(path, replaces=Path.is_file) as partial:
         partial.write_text(profile.read_text().replace("</profiles>", f"{TF_BY_UDP}</profiles>"))
     return path
 

@@ -2,23 +2,26 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from time import monotonic
+from zipfile import is_zipfile
 
 import torch
 from torch import Tensor, distributed, nn
 
 from sparse4d_ros.checkpoints.tensor_files import write_tensors
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import check_output, head_of, written_whole
 from sparse4d_ros.network.encoder import DenseDepth
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.progress import progress_bar
 from sparse4d_ros.training.batches import Batch, Clips, batches
-from sparse4d_ros.training.curves import write_curves
+from sparse4d_ros.training.curves import is_loss_picture, is_loss_table, write_curves
 from sparse4d_ros.training.losses import mean_over_processes
 from sparse4d_ros.training.objective import Objective
 from sparse4d_ros.training.optimizers import make_optimizers, rate_factor
@@ -27,8 +30,31 @@ from sparse4d_ros.training.sources import Source
 
 SAVE_EVERY_S = 60.0
 CURVE_POINTS = 500
+_RATES = re.compile(
+    r"'(learning|muon)_rate': \d[^,]*"
+)  # a run that diverged resumes with lower ones
 
 log = logging.getLogger(__name__)
+
+
+def _is_resume_file(path: Path) -> bool:
+    return is_zipfile(path) and b"warm_up_steps" in head_of(path)
+
+
+_BESIDE_OUTPUT = {
+    ".resume": _is_resume_file,
+    ".losses.csv": is_loss_table,
+    ".losses.png": is_loss_picture,
+}
+
+
+def check_training_output(output: Path) -> None:
+    """Weights take hours to make, so not even earlier ones are replaced."""
+    if output.suffix != ".safetensors":
+        raise InputError(f"the output must end in .safetensors, which {output} does not")
+    check_output(output)
+    for suffix, replaces in _BESIDE_OUTPUT.items():
+        check_output(output.with_suffix(suffix), replaces)
 
 
 class Trainer:
@@ -54,11 +80,20 @@ class Trainer:
         self.step = 0
         self.history: list[dict[str, float]] = []
         self._settings = repr((asdict(network.spec), asdict(recipe), source.name))
-        self._resume_file = output.with_suffix(".resume")
+        self._resume_file, *self._curves = (output.with_suffix(end) for end in _BESIDE_OUTPUT)
 
     def run(self, workers: int) -> None:
-        steps = self.recipe.schedule.steps
         self._resume()
+        try:
+            self._train(workers)
+            if self.rank == 0:
+                self._finish()
+        finally:
+            if self.rank == 0 and self._resume_file.exists():
+                log.warning("Stopped early. The same command resumes from %s", self._resume_file)
+
+    def _train(self, workers: int) -> None:
+        steps = self.recipe.schedule.steps
         recent: list[Tensor] = []
         saved_at = monotonic()
         with progress_bar() as bar:
@@ -75,8 +110,6 @@ class Trainer:
                     total = self._record(list(losses), recent)
                     bar.update(task, description=f"Training, loss {total:.2f}")
                 bar.advance(task)
-        if self.rank == 0:
-            self._finish()
 
     def _batches(self, workers: int) -> Iterator[Batch]:
         schedule, length = self.recipe.schedule, self.clips.length
@@ -101,17 +134,24 @@ class Trainer:
     def _record(self, names: list[str], recent: list[Tensor]) -> float:
         means = mean_over_processes(torch.stack(recent).mean(0))
         recent.clear()
-        if not means.isfinite().all():
-            raise InputError(f"the loss is not finite at step {self.step}: lower the learning rate")
+        self._require_finite("the loss", [means])
         total = means.sum().item()
         parts = dict(zip(names, means.tolist(), strict=True))
         self.history.append({"step": self.step, "total": total, **parts})
         return total
 
+    def _require_finite(self, what: str, tensors: Iterable[Tensor]) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise InputError(f"{what} is not finite at step {self.step}: lower the learning rate")
+
     def _save_progress(self) -> None:
         """Only between clips, where there is no memory to save."""
         if self.rank or not self.history:
             return
+        # The loss is checked only now and then, and is known before its step spoils the weights.
+        self._require_finite("a weight", self.network.state_dict().values())
+        moments = (state for optimizer in self.optimizers for state in optimizer.state.values())
+        self._require_finite("a gradient", (t for state in moments for t in state.values()))
         state = {
             "settings": self._settings,
             "step": self.step,
@@ -119,16 +159,17 @@ class Trainer:
             "network": self.network.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
         }
-        with written_whole(self._resume_file) as partial:
-            torch.save(state, partial)
-        self._write_curves()
+        torch.save(state, saved := BytesIO())  # on a full disk, torch would not say what is wrong
+        with written_whole(self._resume_file, _is_resume_file) as partial:
+            partial.write_bytes(saved.getbuffer())
+        write_curves(self.history, *self._curves)
         log.info("Step %d, loss %.2f", self.step, self.history[-1]["total"])
 
     def _resume(self) -> None:
-        if not self._resume_file.exists():
+        if not (self._resume_file.exists() and self._resume_file.stat().st_size):
             return
         state = torch.load(self._resume_file, self.device, weights_only=True)
-        if state["settings"] != self._settings:
+        if _RATES.sub("", state["settings"]) != _RATES.sub("", self._settings):
             raise InputError(
                 f"{self._resume_file} is from a run with another model, recipe or data: "
                 "repeat that run's command, choose another output, or delete the file"
@@ -136,7 +177,8 @@ class Trainer:
         self.step, self.history = state["step"], state["history"]
         self.network.load_state_dict(state["network"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
+            groups = optimizer.state_dict()["param_groups"]  # with this run's rates
+            optimizer.load_state_dict(saved | {"param_groups": groups})
         log.info("Resuming at step %d", self.step)
 
     def _finish(self) -> None:
@@ -146,13 +188,10 @@ class Trainer:
                 name for name, t in tensors.items() if name.endswith("weight") and t.dim() > 1
             ]
             tensors |= {name: tensors[name].half() for name in matrices}
+        self._require_finite("a weight", tensors.values())
         write_tensors(self.output, tensors, self.network.spec)
-        self._write_curves()
+        write_curves(self.history, *self._curves)
         self._resume_file.unlink(missing_ok=True)
-
-    def _write_curves(self) -> None:
-        table, picture = (self.output.with_suffix(end) for end in (".losses.csv", ".losses.png"))
-        write_curves(self.history, table, picture)
 
 
 def join_processes(device: torch.device) -> torch.device:

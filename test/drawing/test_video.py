@@ -20,12 +20,16 @@ def test_it_is_h264_at_the_pace_of_the_stamps_with_cuts_between_scenes(tmp_path)
     assert frames[-1].to_ndarray(format="rgb24")[20, 20] == pytest.approx([240, 120, 20], abs=4)
 
 
-def test_a_failed_run_keeps_the_earlier_video(tmp_path):
-    (tmp_path / "run.mp4").write_text("earlier")
+def test_a_failed_run_keeps_the_earlier_video_and_its_own_frames(tmp_path):
+    for frames in 1, 3:
+        with write_video(tmp_path / "run.mp4") as video:
+            for stamp_ms in range(frames):
+                video.add(ORANGE, stamp_ms * 10**6)
     with pytest.raises(RuntimeError), write_video(tmp_path / "run.mp4") as video:
         video.add(ORANGE, 0)
         raise RuntimeError
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    frames = {path.name: len(list(av.open(str(path)).decode())) for path in tmp_path.iterdir()}
+    assert frames == {"run.mp4": 3, "run.interrupted.mp4": 1}
 
 
 @pytest.mark.parametrize(("name", "cause"), [("run.mp4", "no frame"), ("drive.mcap", ".mp4")])

@@ -65,7 +65,10 @@ def test_scores_are_those_the_devkit_gives_our_result_files(nuscenes, tmp_path):
     root = nuscenes / "minival-tables"
     dataroot, scorer = Dataroot(root), Scorer(DETECTION_CLASSES)
     detect = NoisyDetector(id_breaks_per_s=0.03)
-    with result_file(tmp_path / "d.json") as boxes, result_file(tmp_path / "t.json") as tracks:
+    with (
+        result_file(tmp_path / "d.json", "detection") as boxes,
+        result_file(tmp_path / "t.json", "tracking") as tracks,
+    ):
         for scene in dataroot.scene_names():
             for frame, truth in true_frames(dataroot, scene):
                 found = detect(frame, truth)

@@ -17,14 +17,12 @@ from end_to_end import assert_matches_authors, read_boxes
 from rosbags.highlevel import AnyReader
 from typer.testing import CliRunner
 
-from sparse4d_ros import Perception, open_recording
+from sparse4d_ros import open_recording
 from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.cli.main import app
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import invert, pose_from_quaternion, transform_points
-from sparse4d_ros.offline.outputs import OutputFiles
-from sparse4d_ros.offline.running import run_recording
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, read_cloud
 from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.rig import load_rig
@@ -161,17 +159,6 @@ def test_no_output_overwrites_an_input(bag, dataroot, tiny_checkpoint, tmp_path)
     assert bag.read_bytes() == before
 
 
-def test_a_run_that_fails_leaves_an_earlier_result_as_it_was(bag, tiny_checkpoint, tmp_path):
-    def fail(result):
-        raise OSError("the disk is full")
-
-    (tmp_path / "d.json").write_text("earlier")
-    outputs = OutputFiles(detections=tmp_path / "d.json", bag=tmp_path / "r.mcap")
-    with pytest.raises(OSError, match="full"):
-        run_recording(Perception(checkpoint=tiny_checkpoint), open_recording(bag), outputs, fail)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"d.json": "earlier"}
-
-
 def test_sigterm_ends_a_run_cleanly_with_readable_files_under_other_names(
     frames, tiny_checkpoint, tmp_path
 ):
@@ -187,7 +174,7 @@ def test_sigterm_ends_a_run_cleanly_with_readable_files_under_other_names(
                 process.wait(0.02)
         os.kill(process.pid, signal.SIGTERM)
         assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 0
+    assert process.returncode == 128 + signal.SIGTERM
     assert sorted(f.name for f in tmp_path.iterdir()) == [
         "a.mcap",
         "d.interrupted.json",

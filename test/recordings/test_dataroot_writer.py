@@ -57,6 +57,7 @@ def test_boxes_and_points_come_back(given, written):
 def test_the_devkit_opens_it_and_finds_the_same_boxes(given, written):
     from nuscenes import NuScenes
     from nuscenes.eval.detection.utils import category_to_detection_name
+    from nuscenes.utils.data_classes import LidarPointCloud
 
     nusc = NuScenes("v1.0-custom", str(written), verbose=False)
     assert [scene["nbr_samples"] for scene in nusc.scene] == [3, 1]
@@ -67,6 +68,12 @@ def test_the_devkit_opens_it_and_finds_the_same_boxes(given, written):
     assert np.array([box.center for box in boxes]) == pytest.approx(truth.centers)
     assert np.array([box.wlh for box in boxes]) == pytest.approx(truth.sizes[:, [1, 0, 2]])
     assert np.array([box.rotation_matrix for box in boxes]) == pytest.approx(truth.rotations)
+    shapes = [
+        LidarPointCloud.from_file(nusc.get_sample_data_path(one["data"]["LIDAR_TOP"])).points.shape
+        for one in (sample, nusc.sample[-1])
+    ]
+    assert shapes == [(4, len(given[6].points)), (4, 0)]
+    assert all((written / row["filename"]).is_file() for row in nusc.sample_data)
     following = nusc.get("sample_data", nusc.get("sample_data", sample["data"]["CAM_BACK"])["next"])
     assert (following["is_key_frame"], following["sample_token"]) == (False, sample["next"])
 
@@ -94,14 +101,19 @@ def test_nothing_is_overwritten(given, tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_an_interrupted_run_leaves_nothing(given, tmp_path):
-    def interrupted():
+def test_a_run_that_fails_keeps_its_whole_scenes_under_another_name(given, tmp_path):
+    def failing():
         yield given[0]
-        raise KeyboardInterrupt
+        raise RuntimeError
 
-    with pytest.raises(KeyboardInterrupt):
-        write(tmp_path / "out", interrupted())
+    with pytest.raises(RuntimeError):
+        write(tmp_path / "out", failing())
     assert list(tmp_path.iterdir()) == []
+    with pytest.raises(RuntimeError), write_dataroot(tmp_path / "out") as writer:
+        writer.add_scene("whole", given[:1])
+        writer.add_scene("cut", failing())
+    assert [path.name for path in tmp_path.iterdir()] == ["out.interrupted"]
+    assert Dataroot(tmp_path / "out.interrupted").scene_names() == ["whole"]
 
 
 def test_a_scene_of_sweeps_alone_is_refused(given, tmp_path):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from parity.weights import save_random
 
 from sparse4d_ros import Perception
 from sparse4d_ros.checkpoints.loading import load_network
@@ -57,8 +58,43 @@ def test_a_run_that_was_killed_resumes_to_the_same_weights(settings, tmp_path, m
     weights = (load_network(None, path).state_dict() for path in (whole, resumed))
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
     assert not resumed.with_suffix(".resume").exists()
-    with pytest.raises(InputError, match="must be a new file"):
+    with pytest.raises(InputError, match="already exists"):
         train(whole, **settings)
+
+
+@pytest.mark.parametrize("step", [4, 6])  # before a save, and before the end
+def test_a_step_that_spoils_the_weights_leaves_the_last_good_resume_file(
+    settings, tmp_path, monkeypatch, step
+):
+    output, learn_from = tmp_path / "a.safetensors", trainer.Trainer.learn_from
+
+    def diverge(self, batch):
+        losses = learn_from(self, batch)
+        if self.step == step and self.optimizers[1].param_groups[0]["peak_lr"] > 2e-4:
+            self.network.decoder.anchors.data[0] = torch.nan
+        return losses
+
+    monkeypatch.setattr(trainer, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(trainer.Trainer, "learn_from", diverge)
+    monkeypatch.setattr(trainer, "write_curves", lambda *_: None)
+    settings |= {
+        "batch": 1,
+        "checkpoint": save_random(settings["model"], tmp_path / "b.safetensors"),
+    }
+    with pytest.raises(InputError, match=f"not finite at step {step}: lower the learning rate"):
+        train(output, **settings)
+    assert torch.load(output.with_suffix(".resume"))["step"] == step - 2
+    settings["recipe"].write_text(settings["recipe"].read_text().replace("1e-3", "1e-4"))
+    train(output, **settings)
+    assert load_network(None, output).decoder.anchors.isfinite().all()
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".resume", ".losses.csv", ".losses.png"])
+def test_no_file_of_the_users_is_replaced(settings, tmp_path, suffix):
+    (tmp_path / f"a{suffix}").write_text("mine")
+    with pytest.raises(InputError, match=f"a{suffix} already exists"):
+        train(tmp_path / "a.safetensors", **settings)
+    assert [path.read_text() for path in tmp_path.glob("a.*")] == ["mine"]
 
 
 def test_two_processes_share_a_batch(settings, tmp_path):

@@ -1,15 +1,16 @@
 """An MCAP file that ROS 2 and Foxglove open."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import Recogniser, written_in_parts
 from sparse4d_ros.recordings.bags.message_types import typestore
 
+LIBRARY = "sparse4d_ros"
 PAUSE_BETWEEN_LAPS_NS = 3_000_000_000
 # Reliable and transient local, in the spelling that every rosbag2 since Foxy reads.
 _LATCHED = """\
@@ -26,11 +27,18 @@ _LATCHED = """\
 
 
 class BagWriter:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("wb")
+        self._writer = Writer(self._file, compression=CompressionType.ZSTD)
+        self._writer.start(profile="ros2", library=LIBRARY)
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
         self._log_ns = self._shift_ns = 0
+
+    @property
+    def is_readable(self) -> bool:
+        """MCAP that is cut short can be read as far as it goes."""
+        return bool(self._channels)
 
     def begin_sequence(self, stamp_ns: int) -> None:
         """If stamps start over, log times carry on, so that the laps are not shuffled together."""
@@ -47,6 +55,10 @@ class BagWriter:
         self._writer.add_message(self._channels[topic], log_ns, data, log_ns)
         self._log_ns = max(self._log_ns, log_ns)
 
+    def finish(self) -> None:
+        with self._file:
+            self._writer.finish()
+
     def _schema(self, name: str) -> int:
         if name not in self._schemas:
             text, _ = typestore().generate_msgdef(name, ros_version=2)
@@ -54,11 +66,13 @@ class BagWriter:
         return self._schemas[name]
 
 
-@contextmanager
-def write_bag(path: Path) -> Iterator[BagWriter]:
-    """The file takes its name once it is complete."""
-    with written_whole(path) as partial, partial.open("wb") as file:
-        writer = Writer(file, compression=CompressionType.ZSTD)
-        writer.start(profile="ros2", library="sparse4d_ros")
-        yield BagWriter(writer)
-        writer.finish()
+def write_bag(path: Path, replaces: Recogniser | None = None) -> AbstractContextManager[BagWriter]:
+    return written_in_parts(path, BagWriter, replaces)
+
+
+def topics_written(path: Path) -> set[str]:
+    """The topics of a bag that a BagWriter wrote, and none for any other."""
+    with path.open("rb") as file:
+        reader = make_reader(file)
+        summary = reader.get_summary() if reader.get_header().library == LIBRARY else None
+    return {channel.topic for channel in summary.channels.values()} if summary else set()

@@ -28,6 +28,10 @@ class Capture:
     map_from_base: Pose
     token: str | None  # the sample, if this belongs to a keyframe
 
+    @property
+    def has_points(self) -> bool:
+        return self.intrinsics is None and self.path.is_file() and self.path.stat().st_size > 0
+
 
 Exposure: TypeAlias = list[Capture]
 

@@ -106,7 +106,7 @@ class Dataroot:
     def labelled_frame(self, token: str, classes: Sequence[str]) -> LabelledFrame:
         frame, lidar = self.keyframe(token), lidar_of(self._captures(token))
         points = None
-        if lidar and lidar.path.is_file():
+        if lidar and lidar.has_points:
             cloud = read_cloud(lidar.path)[:, :3].astype(np.float64)
             points = transform_points(lidar.base_from_sensor, cloud)
         boxes = self.annotations(token, classes).transformed(invert(frame.map_from_base))

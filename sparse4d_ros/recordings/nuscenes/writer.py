@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from datetime import datetime, timezone
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TextIO, TypeAlias
+from typing import Any, TypeAlias
 from uuid import NAMESPACE_OID, uuid5
 
 import cv2
 import numpy as np
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.files import written_whole
+from sparse4d_ros.files import check_output, is_empty_folder, written_in_parts
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame
@@ -37,32 +38,27 @@ _CATEGORIES["bus"] = "vehicle.bus.rigid"
 _BOX_MARGIN_M = 0.05  # a point on a box's surface counts as inside
 
 
-@contextmanager
-def write_dataroot(path: Path | str, version: str = "v1.0-custom") -> Iterator["DatarootWriter"]:
-    """The dataroot takes its name once it is complete. Nothing is ever overwritten."""
+def write_dataroot(
+    path: Path | str, version: str = "v1.0-custom"
+) -> AbstractContextManager["DatarootWriter"]:
+    """Only into a new or empty folder: an earlier dataroot may have been labelled since."""
     path = Path(path).expanduser().resolve()
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists; name a new folder for the dataroot")
+    check_output(path, is_empty_folder)
     if path == Path.cwd() or path.is_mount():
         raise InputError(f"{path} is in use and cannot be replaced; name a new folder inside it")
-    with written_whole(path) as root, ExitStack() as stack:
-        (root / version).mkdir(parents=True)
-        tables: dict[str, TextIO] = {
-            name: stack.enter_context((root / version / f"{name}.json").open("w"))
-            for name in (*_SHARED_TABLES, *_SCENE_TABLES)
-        }
-        writer = DatarootWriter(root, tables)
-        yield writer
-        writer.finish()
+    return written_in_parts(path, partial(DatarootWriter, version=version), is_empty_folder)
 
 
 class DatarootWriter:
     """Holds one scene's rows at a time."""
 
-    def __init__(self, root: Path, tables: dict[str, TextIO]) -> None:
-        self._root, self._tables = root, tables
+    def __init__(self, root: Path, version: str) -> None:
+        self._root, self._tables = root, root / version
+        self._tables.mkdir(parents=True)
         self._shared: dict[str, dict[str, Row]] = {name: {} for name in _SHARED_TABLES}
         self._logs: list[str] = []
+        self._ends: dict[str, int] = {}  # of each table's file, after the last whole scene
+        self.is_readable = False
 
     def add_scene(
         self, name: str, frames: Iterable[Frame | LabelledFrame], description: str = ""
@@ -73,8 +69,8 @@ class DatarootWriter:
         scene = _Scene(name, self._root, self._shared)
         for frame in frames:
             scene.add(frame)
-        for table, rows in scene.finish(description).items():
-            self._append(table, rows)
+        tables = scene.finish(description)
+        self._ends |= {table: self._append(table, rows) for table, rows in tables.items()}
         self._logs.append(_token("log", name))
 
     def finish(self) -> None:
@@ -83,16 +79,18 @@ class DatarootWriter:
         # The devkit insists on a map for every log.
         _write(self._root / "maps/blank.png", cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1])
         blank = {"category": "semantic_prior", "filename": "maps/blank.png"}
-        self._append("map", [{"token": _token("map"), **blank, "log_tokens": self._logs}])
-        for table, rows in self._shared.items():
-            self._append(table, rows.values())
-        for file in self._tables.values():
-            file.write("\n]\n" if file.tell() else "[]\n")
+        self._shared["map"][""] = {"token": _token("map"), **blank, "log_tokens": self._logs}
+        for table in *_SCENE_TABLES, *_SHARED_TABLES:
+            self._append(table, self._shared.get(table, {}).values(), ending="\n]\n")
+        self.is_readable = True
 
-    def _append(self, table: str, rows: Iterable[Row]) -> None:
-        file = self._tables[table]
-        for row in rows:
-            file.write((",\n" if file.tell() else "[\n") + json.dumps(row))
+    def _append(self, table: str, rows: Iterable[Row], ending: str = "") -> int:
+        """After the last whole scene's rows. Returns where the file then ends."""
+        with (self._tables / f"{table}.json").open("a") as file:
+            end = file.truncate(self._ends.get(table, 0)) or file.write("[")
+            for row in rows:
+                end += file.write((",\n" if end > 1 else "\n") + json.dumps(row))
+            return end + file.write(ending)
 
 
 class _Scene:
@@ -115,11 +113,12 @@ class _Scene:
         poses = _ego_poses(frame, frame.fixed_from_base, frame.base_from_model)
         cloud = self._add_data(LIDAR, frame.stamp_ns, *poses)
         self._assign_data(sample)
+        points = np.empty((0, 3))  # the devkit places each sample by its lidar, so each has a cloud
         if isinstance(given, LabelledFrame):
             self._add_annotations(given, sample)
             if given.points is not None:
                 points = transform_points(invert(frame.base_from_model), given.points)
-                _write(cloud, np.pad(points, ((0, 0), (0, 2))).astype(np.float32, order="C"))
+        _write(cloud, np.pad(points, ((0, 0), (0, 2))).astype(np.float32, order="C"))
 
     def finish(self, description: str) -> dict[str, list[Row]]:
         samples = self._rows["sample"]

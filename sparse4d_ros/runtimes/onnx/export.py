@@ -49,6 +49,11 @@ class AnyFrame(Step):
         )
 
 
+def is_exported_model(path: Path) -> bool:
+    data = path.read_bytes()
+    return b"pytorch" in data[:16] and b"has_memory" in data and b"memory_anchors" in data
+
+
 def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
     """This uses up `network`."""
     size, spec = network.spec.input, network.spec.decoder
@@ -68,7 +73,7 @@ def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
     )
     for chatty in ("torch.onnx", "onnxscript"):  # about operators unused and constants unfolded
         logging.getLogger(chatty).setLevel(logging.ERROR)
-    with warnings.catch_warnings(), written_whole(path) as partial:
+    with warnings.catch_warnings(), written_whole(path, is_exported_model) as partial:
         warnings.simplefilter("ignore", FutureWarning)
         torch.onnx.export(
             AnyFrame(network.requires_grad_(False)).eval(),
