@@ -7,6 +7,7 @@ PACKAGE = Path(__file__).parents[1] / "sparse4d_ros"
 ORDER = [
     *(
         "errors",
+        "stopping",
         "fields",
         "files",
         "settings",
