@@ -12,6 +12,7 @@ from sparse4d_ros.recordings.bags.message_types import typestore
 
 LIBRARY = "sparse4d_ros"
 PAUSE_BETWEEN_LAPS_NS = 3_000_000_000
+LONGEST_PAUSE_NS = 30_000_000_000
 # Reliable and transient local, in the spelling that every rosbag2 since Foxy reads.
 _LATCHED = """\
 - history: 1
@@ -41,8 +42,9 @@ class BagWriter:
         return bool(self._channels)
 
     def begin_sequence(self, stamp_ns: int) -> None:
-        """If stamps start over, log times carry on, so that the laps are not shuffled together."""
-        if stamp_ns + self._shift_ns <= self._log_ns:
+        """Log times carry on where stamps start over or leap ahead. Laps would be shuffled
+        together otherwise, and `ros2 bag play` would sleep through the days between scenes."""
+        if self._log_ns and not 0 < stamp_ns + self._shift_ns - self._log_ns <= LONGEST_PAUSE_NS:
             self._shift_ns = self._log_ns - stamp_ns + PAUSE_BETWEEN_LAPS_NS
 
     def write(self, topic: str, stamp_ns: int, message: Any) -> None:
