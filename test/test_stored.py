@@ -36,7 +36,7 @@ def test_a_rig_file_keeps_its_meaning():
     front, rear = rig.cameras["front"], rig.cameras["rear"]
     assert (rig.ground_z, rig.odometry_topic) == (-0.35, "/ins/odometry")
     assert (front.camera_info_topic, rear.time_offset) == ("/front/camera_info", -0.04)
-    assert rear.calibration.intrinsics(rectified=False).fx == 640
+    assert rear.stated_lens("rear").intrinsics(rectified=False).fx == 640
     looks_back = [[0, 0, -1, -0.3], [1, 0, 0, 0], [0, -1, 0, 1.3]]
     np.testing.assert_allclose(rear.extrinsics.pose[:3], looks_back, atol=1e-9)
 

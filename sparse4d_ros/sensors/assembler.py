@@ -48,7 +48,8 @@ class Assembler:
 
         self.fixed_frame: str | None = None  # these two are the last frame's
         self.map_frame: str | None = None
-        self.pose_problem: str | None = None
+        self._origin: tuple[str | None, str] | None = None
+        self._pose_fault: str | None = None
         self.frames_made = 0
         self.dropped, self.restarts = Counter[str](), Counter[str]()
         self._ready: list[Frame] = []
@@ -57,6 +58,7 @@ class Assembler:
 
     def add_image(self, camera: str, message: Any, now_s: float) -> None:
         if exposure := self.feeds[camera].receive(message, now_s):
+            self.poses.note_sensor_stamp(exposure.stamp_ns)
             self._sync.add(exposure, self.ego.newest_ns)
 
     def add_camera_info(self, camera: str, message: Any) -> None:
@@ -78,6 +80,11 @@ class Assembler:
         frames, self._ready = self._ready, []
         return frames
 
+    @property
+    def pose_problem(self) -> str | None:
+        """Why there is no ego pose at all, or why the last frame had none."""
+        return self._pose_fault if self.ego.fixed_frame else self.ego.absence
+
     def problem(self, now_s: float) -> str | None:
         """Why no frames come, if none do."""
         if now_s - self._made_s < STALLED_S:
@@ -85,8 +92,7 @@ class Assembler:
         causes = [report.detail for report in self.cameras(now_s).values() if report.detail]
         if 0 < len(self.feeds) - len(causes) < self.min_cameras:
             causes.insert(0, f"fewer than min_cameras, {self.min_cameras}, work")
-        pose_problem = self.pose_problem if self.ego.fixed_frame else self.ego.absence
-        return "; ".join(filter(None, [pose_problem, *causes])) or None
+        return "; ".join(filter(None, [self.pose_problem, *causes])) or None
 
     def _finish_after(self, stamp_ns: int) -> None:
         """The poses are about to restart: the lap that ends needs them first."""
@@ -116,7 +122,7 @@ class Assembler:
         try:
             frame = self._frame(group, usable)
         except InputError as error:
-            self.pose_problem = str(error)
+            self._pose_fault = str(error)
             self.dropped["no pose"] += 1
             if isinstance(error, NotFinite):
                 self.restarts["a pose was not finite"] += 1
@@ -124,7 +130,7 @@ class Assembler:
         if frame.stamp_ns <= self._last_stamp_ns:
             self.dropped["out of order"] += 1
             return
-        self.pose_problem, self._last_stamp_ns, self._made_s = None, frame.stamp_ns, self._now_s
+        self._pose_fault, self._last_stamp_ns, self._made_s = None, frame.stamp_ns, self._now_s
         self.frames_made += 1
         self._ready.append(frame)
 
@@ -132,8 +138,9 @@ class Assembler:
         exposures = [group.exposures[name] for name in usable]
         stamp_ns = max(exposure.stamp_ns for exposure in exposures)
         poses, map_from_fixed = self.ego.poses_at({exposure.stamp_ns for exposure in exposures})
-        if self.fixed_frame not in (None, self.ego.fixed_frame):
+        if self._origin not in (None, origin := (self.ego.fixed_frame, self.ego.source)):
             self.restarts["the fixed frame changed"] += 1
+        self._origin = origin
         self.fixed_frame, self.map_frame = self.ego.fixed_frame, self.ego.map_frame
         images = (
             CameraImage(

@@ -14,7 +14,10 @@ from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
 from sparse4d_ros.messages.reading import Transform, frame_name
-from sparse4d_ros.sensors.cameras.camera_info import CalibrationFile, LensCalibration, checked
+from sparse4d_ros.sensors.cameras.calibration_files import read_lens
+from sparse4d_ros.sensors.cameras.camera_info import LensCalibration
+from sparse4d_ros.sensors.plausibility import check_degrees, check_ground, check_lens, check_reach
+from sparse4d_ros.sensors.poses.model_frame import BODY_FROM_OPTICAL
 from sparse4d_ros.sensors.poses.urdf import fixed_joints
 from sparse4d_ros.settings import build, read_yaml
 
@@ -35,13 +38,14 @@ class Placement:
             raise InputError("give either 'rotation' (x, y, z, w) or 'rpy_deg'")
         if self.rotation and abs(np.linalg.norm(self.rotation) - 1) > 0.02:
             raise InputError(f"the rotation {list(self.rotation)} is not a unit quaternion")
+        check_reach(self.translation)
 
     @property
     def pose(self) -> Pose:
         if self.rotation:
             return make_pose(self.translation, Rotation.from_quat(self.rotation))
         housing = Rotation.from_euler("xyz", self.rpy_deg, degrees=True)
-        return make_pose(self.translation, housing * Rotation.from_quat((-0.5, 0.5, -0.5, 0.5)))
+        return make_pose(self.translation, housing) @ BODY_FROM_OPTICAL
 
 
 @dataclass(frozen=True)
@@ -52,21 +56,22 @@ class Camera:
     time_offset: float = 0.0  # seconds, added to the images' stamps
     rectified: bool | None = None  # by default, whether the topic's name says so
     intrinsics: Intrinsics | None = None
-    calibration_file: str | None = None  # ROS's calibration YAML, in place of `intrinsics`
+    calibration_file: str | None = None  # ROS's, OpenCV's or Kalibr's, in place of `intrinsics`
     extrinsics: Placement | None = None
+    cropped: bool = False  # its principal point may be anywhere
 
     def __post_init__(self) -> None:
         if self.intrinsics and self.calibration_file:
             raise InputError("give either 'intrinsics' or 'calibration_file'")
         if self.intrinsics:
-            checked(self.intrinsics)
+            check_lens(self.intrinsics, self.cropped)
 
-    @property
-    def calibration(self) -> LensCalibration | None:
-        """What the rig says in place of CameraInfo."""
+    def stated_lens(self, name: str) -> LensCalibration | None:
+        """What the rig says in place of CameraInfo, for the camera of this name."""
         if self.calibration_file:
-            data = read_yaml(Path(self.calibration_file))
-            return build(CalibrationFile, data, self.calibration_file).calibration()
+            ours = base_topic(self.topic).strip("/") or None
+            path = Path(self.calibration_file)
+            return read_lens(path, name, lambda topic: base_topic(topic).strip("/") == ours)
         return LensCalibration.from_intrinsics(self.intrinsics) if self.intrinsics else None
 
     @property
@@ -104,6 +109,9 @@ class Rig:
         for topic in topics:
             if topics.count(topic) > 1:
                 raise InputError(f"two cameras have the topic {topic}")
+        check_ground(self.ground_z or 0.0)
+        placed = {name: camera.extrinsics for name, camera in self.cameras.items()}
+        check_degrees({name: at.rpy_deg for name, at in placed.items() if at and at.rpy_deg})
 
     @property
     def mounts(self) -> list[Transform]:

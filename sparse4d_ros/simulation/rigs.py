@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose, make_pose
-from sparse4d_ros.sensors.images import MAX_SIDE_PX
 from sparse4d_ros.sensors.poses.history import PoseHistory
 from sparse4d_ros.sensors.poses.model_frame import MODEL_AXES, MODEL_HEIGHT_M
 from sparse4d_ros.sensors.poses.mounts import Mounts
@@ -76,14 +75,15 @@ def mount_rig(name_or_path: str) -> MountedRig | None:
 
 
 def _mount(name: str, camera: Camera, mounts: Mounts) -> MountedCamera:
-    calibration, pose = camera.calibration, mounts.base_from_camera(name, camera.frame or name)
+    calibration, pose = (
+        camera.stated_lens(name),
+        mounts.base_from_camera(name, camera.frame or name),
+    )
     if calibration is None:
         raise InputError("to be simulated, it needs 'intrinsics' or a 'calibration_file'")
     if pose is None:
         raise InputError("to be simulated, it needs 'extrinsics', or a 'frame' in the rig's 'urdf'")
     if pose[2, 3] - (mounts.ground_z or 0.0) < LOWEST_CAMERA_M:
         raise InputError(f"it is under {LOWEST_CAMERA_M} m above the road; check 'ground_z'")
-    lens = calibration.intrinsics(camera.is_rectified)
-    if max(lens.width, lens.height) > MAX_SIDE_PX:
-        raise InputError(f"its picture may be at most {MAX_SIDE_PX} pixels a side")
+    lens = calibration.intrinsics(camera.is_rectified, cropped=camera.cropped)
     return MountedCamera(name, replace(lens, distortion_model="plumb_bob", distortion=()), pose, 0)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from bag_forms import odometry
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from vehicle import (
@@ -222,6 +223,54 @@ def test_a_localisation_step_moves_only_the_map():
     np.testing.assert_allclose(assembler.frame_from_base("/map", last), last.map_from_base)
     camera_from_base = assembler.frame_from_base("CAM_BACK", last)
     np.testing.assert_allclose(camera_from_base @ MOUNTS["CAM_BACK"], np.eye(4), atol=1e-12)
+
+
+def at_x(x):
+    return pose_from_quaternion((x, 0, 0), (0, 0, 0, 1))
+
+
+FAR_MS = [5000, 86_400_000, -5000, -1_699_999_000_000]
+
+
+@pytest.mark.parametrize("wrong", [[0], [6], [6, 7, 8]], ids=["first", "one", "three"])
+@pytest.mark.parametrize("shift_ms", FAR_MS)
+def test_localisation_carries_on_after_stamps_that_are_far_off(shift_ms, wrong):
+    vehicle = Vehicle(fixed="odom")
+    for turn in range(14):
+        stamp_ns = turn_end_ns(turn) + (shift_ms * MS if turn in wrong else 0)
+        vehicle.assembler.add_transforms(tf("map", "odom", stamp_ns, at_x(turn)))
+        vehicle.drive([turn])
+    assert vehicle.turns == list(range(14)) and not vehicle.assembler.restarts
+    assert_true_poses(vehicle.frames)
+    found = [frame.map_from_fixed[0, 3] for frame in vehicle.frames]
+    assert found[9:] == list(range(9, 14))
+
+
+@pytest.mark.parametrize("rig", [RIG, replace(RIG, odometry_topic="/odom")], ids=["tf", "odometry"])
+@pytest.mark.parametrize("shift_ms", FAR_MS)
+def test_one_ego_pose_with_a_stamp_far_off_costs_nothing(shift_ms, rig):
+    vehicle = Vehicle(rig)
+    if rig.odometry_topic:
+        vehicle.send_pose = lambda ns: vehicle.assembler.add_odometry(odometry(ns, ego_pose(ns)))
+    vehicle.drive(range(6)).drive([6], poses=False).send_pose(turn_end_ns(6) + shift_ms * MS)
+    assert vehicle.drive(range(7, 12)).turns == list(range(12)) and not vehicle.assembler.restarts
+    assert_true_poses(vehicle.frames, within_m=0.01)
+    assert vehicle.assembler.poses.dropped_strays == {vehicle.assembler.ego.source: 1}
+
+
+def test_a_localisation_that_speaks_seldom_is_heard_at_once():
+    vehicle = Vehicle(fixed="odom")
+    for turn in 0, 30, 60:
+        vehicle.assembler.add_transforms(tf("map", "odom", turn_end_ns(turn), at_x(turn)))
+        vehicle.drive(range(turn, turn + 30))
+    assert [frame.map_from_fixed[0, 3] for frame in vehicle.frames[::30]] == [0, 30, 60]
+
+
+def test_no_tf_at_all_is_a_pose_problem_before_any_image_comes():
+    vehicle = Vehicle(mounts={})
+    assert "(its frames: none)" in vehicle.assembler.pose_problem
+    vehicle.send_pose(turn_end_ns(0))
+    assert vehicle.assembler.pose_problem is None
 
 
 def test_a_pose_that_is_not_finite_drops_its_frame_and_starts_afresh():

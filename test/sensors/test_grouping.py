@@ -105,6 +105,43 @@ def test_whatever_the_stamps_groups_come_in_order_and_none_is_empty(steps):
             assert used == sorted(used)
 
 
+def staggered(count, rate_hz, first=0, step_ms=None):
+    """Forty turns with no pause between them, joined at camera `first`."""
+    rng, period_ms = np.random.default_rng(count), 1000 / rate_hz
+
+    def stamp(turn, camera):
+        late_ms = camera * (step_ms or period_ms / count) + rng.normal(0, 0.3)
+        return round(1e9 + (turn * period_ms + late_ms) * MS)
+
+    return [{str(c): stamp(t, c) for c in range(count) if t or c >= first} for t in range(40)]
+
+
+def by_camera(turns, names):
+    return {name: [turn[name] for turn in turns if name in turn] for name in names}
+
+
+@pytest.mark.parametrize("first", [0, 1, -1])
+@pytest.mark.parametrize(("count", "rate_hz"), [(6, 10), (2, 10), (4, 30), (8, 12), (6, 5), (6, 2)])
+def test_evenly_staggered_turns_begin_with_the_rigs_first_camera(count, rate_hz, first):
+    turns = staggered(count, rate_hz, first % count)
+    stamps = by_camera(turns, turns[1])
+    assert group_exposures(stamps) == group_live(stamps) == turns
+
+
+def test_staggered_cameras_listed_in_another_order_go_by_a_slight_pause_or_the_first_image():
+    for turns in staggered(6, 10), staggered(6, 10, first=2, step_ms=15):
+        assert group_live(by_camera(turns, "142305")) == turns
+
+
+def test_lost_images_and_a_dead_camera_do_not_shift_staggered_turns():
+    turns = staggered(6, 10)
+    for name, lost in ("4", (9, 11, 13)), ("2", range(18, 30)):
+        for index in lost:
+            del turns[index][name]
+    stamps = by_camera(turns, turns[0])
+    assert group_exposures(stamps) == group_live(stamps) == turns
+
+
 def test_cameras_with_one_trigger_are_grouped_from_the_first_frame():
     stamps = dict.fromkeys("abcdefgh", steady(20, 0))
     assert group_live(stamps) == [dict.fromkeys(stamps, stamp) for stamp in stamps["a"]]

@@ -63,7 +63,7 @@ def test_a_saved_rig_reads_back(load, tmp_path):
 def test_ros_calibration_files_are_read_from_beside_the_rig(load, tmp_path, topic, expected):
     (tmp_path / "ost.yaml").write_text(CALIBRATION)
     camera = load(f"cameras: {{a: {{topic: /a/{topic}, calibration_file: ost.yaml}}}}").cameras["a"]
-    assert camera.calibration.intrinsics(camera.is_rectified) == expected
+    assert camera.stated_lens("a").intrinsics(camera.is_rectified) == expected
     assert camera.camera_info_topic is None
 
 

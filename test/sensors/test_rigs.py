@@ -19,6 +19,7 @@ from vehicle import (
     assert_true_poses,
     ego_pose,
     make,
+    tf,
     turn_end_ns,
 )
 
@@ -115,6 +116,22 @@ def test_odometry_of_another_frame_on_the_vehicle_gives_the_base_frames_pose():
     assert_true_poses(vehicle.frames)
 
 
+def test_odometry_of_a_frame_that_tf_does_not_know_is_the_vehicles_pose_and_that_is_said(caplog):
+    vehicle = Vehicle(replace(RIG, odometry_topic="/odom"))
+    vehicle.send_pose = lambda stamp_ns: vehicle.assembler.add_odometry(
+        odometry(stamp_ns, ego_pose(stamp_ns), "map", "odom_link")
+    )
+    assert vehicle.drive(range(6)).turns == list(range(6))
+    assert_true_poses(vehicle.frames)
+    assert caplog.text.count("child frame, odom_link, which is taken to be base_link") == 1
+
+    late = shift(x=1.2)  # TF learns of it after all: the poses jump, so the memory must not last
+    vehicle.assembler.add_transforms(tf("base_link", "odom_link", 0, late), static=True)
+    last = vehicle.drive([6]).frames[-1]
+    assert_true_poses([last], pose=lambda stamp_ns: ego_pose(stamp_ns) @ invert(late))
+    assert last.sequence != vehicle.frames[0].sequence
+
+
 def test_leading_slashes_and_utm_coordinates_give_the_same_boxes(tiny_checkpoint):
     perception = Perception(checkpoint=tiny_checkpoint, precision="fp32", score_threshold=0)
     utm = Vehicle(mounts={f"/{name}": pose for name, pose in MOUNTS.items()}, fixed="/map")
@@ -157,16 +174,16 @@ def test_camera_info_may_trail_the_first_images_and_carry_any_stamp():
     [
         ({"k": np.zeros(9), "p": np.zeros(12)}, MOUNTS["CAM_BACK"], "K is all zeros"),
         (
-            {"width": 16, "height": 12},
+            {"width": 9, "height": 5},
             MOUNTS["CAM_BACK"],
-            "are 8x6, but its calibration is for 16x12",
+            "are 8x6, but its calibration is for 9x5",
         ),
         (
             {"distortion_model": "mei", "d": np.ones(4)},
             MOUNTS["CAM_BACK"],
             "distortion model 'mei'",
         ),
-        ({}, shift(z=1.5, yaw_deg=180), "its frame 'CAM_BACK' is not optical"),
+        ({}, shift(z=1.5) @ np.diag([1, -1, -1, 1]), "its frame must be optical"),
     ],
 )
 def test_wrong_calibration_names_the_camera_and_the_cause(info, mount, cause):

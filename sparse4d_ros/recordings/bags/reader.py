@@ -147,6 +147,8 @@ class BagRecording:
                 log.warning("%d frames went without %s", report.missed, cause)
         for reason, count in assembler.dropped.items():
             log.warning("%d frames were dropped: %s", count, reason)
+        for link, count in assembler.poses.dropped_strays.items():
+            log.warning("%d poses of %s were ignored: their stamps were far off", count, link)
         for reason, count in assembler.restarts.items():
             log.warning("%d fresh starts: %s", count, reason)
 

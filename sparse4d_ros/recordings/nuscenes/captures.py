@@ -10,6 +10,7 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
 from sparse4d_ros.geometry.poses import Pose
+from sparse4d_ros.sensors.plausibility import check_rig
 from sparse4d_ros.sensors.poses.model_frame import model_frame_fault, virtual_model_frame
 from sparse4d_ros.sensors.sync.grouping import group_exposures
 
@@ -48,6 +49,11 @@ class Scene:
         cameras = {one.channel: one.base_from_sensor for one in sensors if one.intrinsics}
         if not cameras:
             raise InputError(f"{name} has no camera in sample_data")
+        lenses = {one.channel: one.intrinsics for one in sensors if one.intrinsics}
+        try:
+            check_rig({channel: (lenses[channel], cameras[channel]) for channel in cameras})
+        except InputError as error:
+            raise InputError(f"{name} cannot be used as it is:\n  {error}") from None
         if lidar := lidar_of(sensors):
             fault = model_frame_fault(lidar.base_from_sensor)
             if not fault:

@@ -19,7 +19,9 @@ def rig_of(frame: Frame) -> Rig:
     """Topics and frames for publishing frames like this one. nuScenes gets the rig `nuscenes`."""
     images = {image.name: image for image in frame.images}
     cameras = {
-        name: Camera(image_topic(name, images.get(name, frame.images[0])), rectified=False)
+        name: Camera(
+            image_topic(name, images.get(name, frame.images[0])), rectified=False, cropped=True
+        )
         for name in (*images, *frame.missing)
     }
     ground_z = ground_under(frame.base_from_model)

@@ -1,4 +1,4 @@
-"""ROS's camera calibration, from a CameraInfo or its YAML file, turned into Intrinsics."""
+"""A lens as ROS's CameraInfo describes it, turned into the Intrinsics of the images that come."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -9,18 +9,15 @@ import numpy as np
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import DistortionModel, Intrinsics
 from sparse4d_ros.geometry.poses import Floats, Pose
+from sparse4d_ros.sensors.plausibility import COEFFICIENT_COUNTS, check_lens, is_centred
 
 _MODELS: dict[str, DistortionModel] = {
     "plumb_bob": "plumb_bob",
+    "radtan": "plumb_bob",
     "rational_polynomial": "rational_polynomial",
     "equidistant": "equidistant",
     "fisheye": "equidistant",
     "kannala_brandt": "equidistant",
-}
-_COEFFICIENT_COUNTS = {
-    "plumb_bob": (4, 5, 8),
-    "rational_polynomial": (8, 12, 14),
-    "equidistant": (4,),
 }
 
 
@@ -56,21 +53,49 @@ class LensCalibration:
         return LensCalibration(lens.width, lens.height, k, lens.distortion_model, lens.distortion)
 
     @lru_cache(maxsize=64)  # noqa: B019, as calibrations are small, and asked at every frame
-    def intrinsics(self, rectified: bool) -> Intrinsics:
+    def intrinsics(
+        self, rectified: bool, size: tuple[int, int] | None = None, cropped: bool = False
+    ) -> Intrinsics:
+        """For images of `size`, which may be the calibrated picture at another scale."""
         (fx, _, cx), (_, fy, cy), _ = self._matrix(rectified).tolist()
+        distortion = () if rectified else self._distortion()
+        lens = Intrinsics(self.width, self.height, fx, fy, cx, cy, *distortion)
         left, top, width, height = self.roi
+        has_roi = width and height and self.roi != (0, 0, self.width, self.height)
+        if not (has_roi or (cropped and self.width)):
+            lens = self._with_calibrated_size(lens, size)
+        check_lens(lens, cropped)
+        if has_roi:
+            lens = replace(lens, width=width, height=height, cx=cx - left, cy=cy - top)
         across, down = self.binning
-        return checked(
-            Intrinsics(
-                (width or self.width) // across,
-                (height or self.height) // down,
-                fx / across,
-                fy / down,
-                (cx - left + 0.5) / across - 0.5,
-                (cy - top + 0.5) / down - 0.5,
-                *(() if rectified else self._distortion()),
+        binned = lens.width // across, lens.height // down
+        if size in (None, binned):
+            return _scaled(lens, binned, 1 / across, 1 / down)
+        assert size
+        if abs(size[0] * lens.height / lens.width - size[1]) > 1:
+            raise InputError(
+                f"its images are {size[0]}x{size[1]}, but its calibration is for {binned[0]}x"
+                f"{binned[1]}, and they may be cropped or stretched; give their own calibration "
+                "as 'intrinsics' in the rig file"
             )
+        return _scaled(lens, size, size[0] / lens.width, size[1] / lens.height)
+
+    def _with_calibrated_size(self, lens: Intrinsics, size: tuple[int, int] | None) -> Intrinsics:
+        """Drivers mix up the sizes before and after binning. K's principal point tells which."""
+        across, down = self.binning
+        stated = self.width, self.height
+        binned = self.width // across, self.height // down
+        unbinned = self.width * across, self.height * down
+        sizes = [s for s in (stated, binned, unbinned, size) if s and min(s) > 0]
+        width, height = next(
+            (s for s in sizes if is_centred(lens.cx, lens.cy, *s)), [*sizes, stated][0]
         )
+        return replace(lens, width=width, height=height)
+
+    @property
+    def baseline_m(self) -> float:
+        """How far to the right of the left camera this one is, if it is a stereo pair's right."""
+        return -self.p[3] / self.p[0] if len(self.p) == 12 and self.p[0] else 0.0
 
     @cached_property
     def camera_from_rectified(self) -> Pose:
@@ -97,54 +122,15 @@ class LensCalibration:
         if model is None:
             raise InputError(
                 f"its distortion model '{self.distortion_model}' is not one of "
-                f"{', '.join(_COEFFICIENT_COUNTS)}"
+                f"{', '.join(COEFFICIENT_COUNTS)}"
             )
         return model, self.d
 
 
-def checked(intrinsics: Intrinsics) -> Intrinsics:
-    numbers = *intrinsics.matrix.ravel(), *intrinsics.distortion
-    if not np.isfinite(numbers).all():
-        raise InputError("its calibration holds numbers that are not finite")
-    if min(intrinsics.width, intrinsics.height, intrinsics.fx, intrinsics.fy) <= 0:
-        raise InputError("its calibration needs a width, height and focal lengths above zero")
-    counts = _COEFFICIENT_COUNTS[intrinsics.distortion_model]
-    if intrinsics.distortion and len(intrinsics.distortion) not in counts:
-        raise InputError(
-            f"{intrinsics.distortion_model} distortion has {' or '.join(map(str, counts))} "
-            f"coefficients, not {len(intrinsics.distortion)}"
-        )
-    return intrinsics
-
-
-@dataclass(frozen=True)
-class _Matrix:
-    data: tuple[float, ...]
-    rows: int = 0
-    cols: int = 0
-
-
-@dataclass(frozen=True)
-class CalibrationFile:
-    """The YAML that ROS's camera_calibration writes."""
-
-    image_width: int
-    image_height: int
-    camera_matrix: _Matrix
-    camera_name: Any = None
-    camera_model: str = ""  # some versions' name for the next
-    distortion_model: str = ""
-    distortion_coefficients: _Matrix = _Matrix(())
-    rectification_matrix: _Matrix = _Matrix(())
-    projection_matrix: _Matrix = _Matrix(())
-
-    def calibration(self) -> LensCalibration:
-        return LensCalibration(
-            self.image_width,
-            self.image_height,
-            self.camera_matrix.data,
-            self.distortion_model or self.camera_model or "plumb_bob",
-            self.distortion_coefficients.data,
-            self.rectification_matrix.data,
-            self.projection_matrix.data,
-        )
+def _scaled(lens: Intrinsics, size: tuple[int, int], x: float, y: float) -> Intrinsics:
+    if (x, y) == (1, 1):
+        return lens
+    cx, cy = (lens.cx + 0.5) * x - 0.5, (lens.cy + 0.5) * y - 0.5
+    return replace(
+        lens, width=size[0], height=size[1], fx=lens.fx * x, fy=lens.fy * y, cx=cx, cy=cy
+    )

@@ -5,7 +5,14 @@ from typing import Any
 
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.poses import Pose
-from sparse4d_ros.sensors.cameras.feed import CameraFault, CameraFeed, CameraReport, Received
+from sparse4d_ros.sensors.cameras.feed import (
+    CameraFault,
+    CameraFeed,
+    CameraReport,
+    CameraState,
+    Received,
+)
+from sparse4d_ros.sensors.plausibility import twin_faults
 from sparse4d_ros.sensors.poses.mounts import Mounts
 from sparse4d_ros.sensors.rig import Rig
 from sparse4d_ros.sensors.sync.synchronizer import Group
@@ -18,6 +25,7 @@ class CameraSet:
             name: CameraFeed(name, camera, mounts, rig.allow_repeated_pictures)
             for name, camera in rig.cameras.items()
         }
+        self._seen: dict[str, tuple[Intrinsics, Pose]] = {}
 
     def reports(self, now_s: float) -> dict[str, CameraReport]:
         return {name: feed.report(now_s) for name, feed in self.feeds.items()}
@@ -31,20 +39,39 @@ class CameraSet:
         self, group: Group[Received], timeline: Timeline[Received], now_s: float
     ) -> dict[str, tuple[Intrinsics, Pose]]:
         """The intrinsics and base_from_camera of each good image. The others are counted."""
-        usable = {}
-        for name, feed in self.feeds.items():
-            if name not in group.exposures:
-                feed.count_absent(timeline.offset_s(name), now_s)
-                continue
-            try:
-                usable[name] = feed.geometry(group.exposures[name].content)
-                feed.count_used()
-            except CameraFault as fault:
-                feed.count_fault(fault.state, str(fault), now_s)
-        return usable
+        for name in self.feeds.keys() - group.exposures.keys():
+            self.feeds[name].count_absent(timeline.offset_s(name), now_s)
+        return self._judge({name: e.content for name, e in group.exposures.items()}, now_s)
 
     def faults_in(self, samples: dict[str, list[Any]]) -> list[str]:
         """What would stop these first images of each camera from ever being used."""
         if not any(samples.values()):
             return ["no camera has an image"]
-        return [fault for name in samples if (fault := self.feeds[name].fault_in(samples[name]))]
+        images = {}
+        for name, messages in samples.items():
+            exposures = filter(None, (self.feeds[name].receive(m, 0.0) for m in messages))
+            for exposure in exposures:
+                images[name] = exposure.content
+                if not exposure.content.fault:
+                    break
+        usable = self._judge(images, 0.0)
+        return [f for name in samples if name not in usable and (f := self.feeds[name].last_fault)]
+
+    def _judge(
+        self, images: dict[str, Received], now_s: float
+    ) -> dict[str, tuple[Intrinsics, Pose]]:
+        usable, frames = {}, [feed.frame for feed in self.feeds.values()]
+        for name, feed in self.feeds.items():
+            try:
+                if name in images:
+                    usable[name] = feed.geometry(images[name], frames.count(feed.frame) > 1)
+            except CameraFault as fault:
+                feed.count_fault(fault.state, str(fault), now_s)
+        self._seen |= usable
+        twins = twin_faults(self._seen)
+        for name in usable:
+            if name in twins:
+                self.feeds[name].count_fault(CameraState.MISCONFIGURED, twins[name], now_s)
+            else:
+                self.feeds[name].count_used()
+        return {name: geometry for name, geometry in usable.items() if name not in twins}

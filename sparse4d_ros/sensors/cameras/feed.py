@@ -64,7 +64,7 @@ class CameraFeed:
         self.name = name
         self.first_arrival_s = math.inf
         self._camera, self._mounts, self._allow_repeats = camera, mounts, allow_repeats
-        self._lens = camera.calibration
+        self._lens = camera.stated_lens(name)
         self._image_frame = self._info_frame = ""
         self._previous: Exposure[Received] | None = None
         self._arrivals_s: deque[float] = deque(maxlen=25)
@@ -111,36 +111,23 @@ class CameraFeed:
         is_placed = self._camera.extrinsics or self._mounts.base_from(self.frame) is not None
         return bool(self._lens and is_placed)
 
-    def geometry(self, received: Received) -> tuple[Intrinsics, Pose]:
+    def geometry(self, received: Received, shares_frame: bool) -> tuple[Intrinsics, Pose]:
         """The image's intrinsics and base_from_camera, or a CameraFault if it cannot be used."""
-        try:
-            pose = self._mounts.base_from_camera(self.name, self.frame)
-            rectified = self._camera.is_rectified
-            intrinsics = self._lens.intrinsics(rectified) if self._lens else None
-        except InputError as error:
-            raise CameraFault(CameraState.MISCONFIGURED, str(error)) from None
+        camera, lens = self._camera, self._lens
         if received.fault:
             raise CameraFault(*received.fault)
-        if self._lens is None or intrinsics is None or pose is None:
+        try:
+            pose = self._mounts.base_from_camera(self.name, self.frame)
+            image = camera.is_rectified, received.size, camera.cropped
+            intrinsics = lens.intrinsics(*image) if lens else None
+        except InputError as error:
+            raise CameraFault(CameraState.MISCONFIGURED, str(error)) from None
+        if lens is None or intrinsics is None or pose is None:
             raise CameraFault(CameraState.WAITING, self._lacks(pose is None))
-        if received.size != (intrinsics.width, intrinsics.height):
-            raise CameraFault(
-                CameraState.MISCONFIGURED,
-                f"its images are {received.size[0]}x{received.size[1]}, but its calibration is "
-                f"for {intrinsics.width}x{intrinsics.height}",
-            )
-        return intrinsics, pose @ self._lens.camera_from_rectified if rectified else pose
-
-    def fault_in(self, images: list[Any]) -> str | None:
-        """Why none of these images can be used, if none can."""
-        for image in images:
-            try:
-                if exposure := self.receive(image, 0.0):
-                    self.geometry(exposure.content)
-                    return None
-            except CameraFault as fault:
-                self.count_fault(fault.state, str(fault), 0.0)
-        return self.last_fault
+        if shares_frame and not camera.extrinsics:  # as ROS's stereo pairs do
+            pose = pose.copy()
+            pose[:3, 3] += lens.baseline_m * pose[:3, 0]
+        return intrinsics, pose @ lens.camera_from_rectified if camera.is_rectified else pose
 
     @property
     def last_fault(self) -> str | None:

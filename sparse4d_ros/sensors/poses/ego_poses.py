@@ -1,19 +1,22 @@
 """The vehicle's pose at any stamp, from TF or from odometry."""
 
+import logging
 from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.poses import Pose, interpolate
+from sparse4d_ros.geometry.poses import Pose, interpolate, invert
 from sparse4d_ros.messages.reading import NS_PER_S, Transform, ego_transform_of
+from sparse4d_ros.sensors.poses.mounts import Mounts
 from sparse4d_ros.sensors.poses.transform_tree import TransformTree
 from sparse4d_ros.sensors.rig import Rig
 
+log = logging.getLogger(__name__)
+
 MAX_EXTRAPOLATION_NS = 60_000_000  # a recording's first turn begins before its first pose
 MAX_POSE_GAP_NS = 2 * NS_PER_S
-REWIND_NS = NS_PER_S  # poses less out of order than this are only late
 WORLD_FRAMES = ("odom", "map", "world")
 # Odometry gets a frame of its own, since TF may give the frame that it describes another parent.
 _ODOMETRY = "sparse4d_odometry"
@@ -24,10 +27,12 @@ class NotFinite(InputError):
 
 
 class EgoPoses:
-    def __init__(self, rig: Rig, base_frame: str, tree: TransformTree) -> None:
-        self._rig, self._base, self._tree = rig, base_frame, tree
+    def __init__(self, rig: Rig, mounts: Mounts, tree: TransformTree) -> None:
+        self._rig, self._mounts, self._tree = rig, mounts, tree
+        self._base = base_frame = mounts.base_frame
         self._moving_frame = _ODOMETRY if rig.odometry_topic else base_frame
         self._odometry_child = base_frame
+        self._has_said = False
 
     def odometry_transform(self, message: Any) -> Transform:
         transform = ego_transform_of(message, self._base)
@@ -52,17 +57,11 @@ class EgoPoses:
     @property
     def stamps(self) -> list[list[int]]:
         """Those of each moving link between the vehicle and the fixed frame."""
-        return [self._tree.stamps[frame] for frame in self._links() if frame in self._tree.stamps]
+        return [self._tree.stamps[frame] for frame in self.links if frame in self._tree.stamps]
 
     @property
     def newest_ns(self) -> int | None:
         return min((stamps[-1] for stamps in self.stamps if stamps), default=None)
-
-    def goes_back(self, transform: Transform) -> bool:
-        stamps = self._tree.stamps.get(transform.child)
-        if not stamps or transform.stamp_ns > stamps[-1] - REWIND_NS:
-            return False
-        return transform.child in self._links()
 
     def has_reached(self, stamp_ns: int) -> bool:
         """Whether waiting for more poses is pointless."""
@@ -121,14 +120,25 @@ class EgoPoses:
 
     @property
     def source(self) -> str:
+        if self._has_unknown_child:
+            return (
+                f"{self._rig.odometry_topic} (TF does not know its child frame, "
+                f"{self._odometry_child}, which is taken to be {self._base})"
+            )
         return self._rig.odometry_topic or f"{self.fixed_frame} -> {self._base} in TF"
 
-    def _links(self) -> list[str]:
+    @property
+    def links(self) -> list[str]:
+        """The child frame of each link between the vehicle and the fixed frame."""
         lineage, fixed = self._tree.lineage(self._moving_frame), self.fixed_frame
         return lineage[: lineage.index(fixed)] if fixed else lineage
 
+    @property
+    def _has_unknown_child(self) -> bool:
+        return self._odometry_child != self._base and not self._mounts.knows(self._odometry_child)
+
     def _check_samples(self, stamp_ns: int) -> None:
-        for frame in self._links():
+        for frame in self.links:
             stamps = self._tree.stamps.get(frame, [])
             index = bisect_left(stamps, stamp_ns)
             before = stamps[index - 1] if index else -np.inf
@@ -150,13 +160,18 @@ class EgoPoses:
             raise InputError(f"the links of {self.source} have no time in common")
         if self._odometry_child == self._base:
             return pose
-        child_from_base = self._tree.latest(self._odometry_child, self._base)
-        if child_from_base is None:
+        if self._has_unknown_child:
+            if not self._has_said:
+                log.warning("the ego pose is %s", self.source)
+            self._has_said = True
+            return pose
+        base_from_child = self._mounts.base_from(self._odometry_child)
+        if base_from_child is None:
             raise InputError(
-                f"{self.source} is the pose of {self._odometry_child}, "
-                f"and TF has no transform from that to {self._base}"
+                f"{self.source} is the pose of {self._odometry_child}, which TF does not join to "
+                f"{self._base}; add that link to TF or to the rig's 'urdf'"
             )
-        return pose @ child_from_base
+        return pose @ invert(base_from_child)
 
 
 def named(frames: list[str], name: str) -> str | None:

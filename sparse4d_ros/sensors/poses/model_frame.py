@@ -10,6 +10,8 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.poses import Pose, make_pose, turn_of
 
 MODEL_AXES = Rotation.from_euler("z", -90, degrees=True)  # x right, y forward, z up
+# A body frame has x forward, y left and z up, and an optical frame x right, y down and z forward.
+BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 MODEL_HEIGHT_M = 1.84
 MAX_TILT_DEG = 10.0
 MAX_HEIGHT_ERROR_M = 0.3
@@ -58,17 +60,6 @@ def model_frame_fault(base_from_model: Pose, ground_z: float | None = None) -> s
     if abs(height - MODEL_HEIGHT_M) > MAX_HEIGHT_ERROR_M:
         return f"it is {height:.2f} m above the ground, and the model expects {MODEL_HEIGHT_M} m"
     return None
-
-
-def check_optical(base_from_camera: Pose, frame: str) -> None:
-    """A body frame's z axis points up or down, where an optical frame's looks out."""
-    elevation_deg = math.degrees(math.asin(min(max(base_from_camera[2, 2], -1), 1)))
-    if not -75 < elevation_deg < 35:
-        raise InputError(
-            f"its frame '{frame}' is not optical (x right, y down, z forward): z points "
-            f"{abs(elevation_deg):.0f} degrees {'up' if elevation_deg > 0 else 'down'}; "
-            "name the optical frame as this camera's 'frame' in the rig file"
-        )
 
 
 def ground_under(base_from_model: Pose) -> float:

@@ -1,18 +1,22 @@
 """Where the cameras and the model frame are on the vehicle: from the rig file, its URDF or TF."""
 
+import logging
 import re
 from itertools import takewhile
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.poses import Pose
+from sparse4d_ros.sensors.plausibility import check_mount
 from sparse4d_ros.sensors.poses.history import PoseHistory
 from sparse4d_ros.sensors.poses.model_frame import (
-    check_optical,
+    BODY_FROM_OPTICAL,
     model_frame_fault,
     virtual_model_frame,
 )
 from sparse4d_ros.sensors.poses.transform_tree import TransformTree
 from sparse4d_ros.sensors.rig import Rig
+
+log = logging.getLogger(__name__)
 
 _NUSCENES_LIDAR = re.compile(r"(.*/)?lidar_top(_link)?", re.IGNORECASE)
 
@@ -25,7 +29,11 @@ class Mounts:
             urdf.add(joint, static=True)
         self._trees = urdf, tree
         self._cameras: dict[str, Pose] = {}  # remembered, so that a fault moves no virtual frame
+        self._turned: set[str] = set()
         self.model_frame: str | None = None  # None if it is virtual
+
+    def knows(self, frame: str) -> bool:
+        return any(frame in tree.frames for tree in self._trees)
 
     def base_from(self, frame: str) -> Pose | None:
         poses = (
@@ -44,9 +52,15 @@ class Mounts:
     def base_from_camera(self, name: str, frame: str) -> Pose | None:
         extrinsics = self._rig.cameras[name].extrinsics
         pose = extrinsics.pose if extrinsics else self.base_from(frame)
-        if pose is not None:
-            check_optical(pose, "extrinsics" if extrinsics else frame)
-            self._cameras[name] = pose
+        if pose is None:
+            return None
+        if not extrinsics and _is_body_frame(pose):
+            pose = pose @ BODY_FROM_OPTICAL
+            if name not in self._turned:
+                log.info("%s: its frame '%s' has z up, so it is taken to look along x", name, frame)
+            self._turned.add(name)
+        check_mount(name, pose, self.ground_z)
+        self._cameras[name] = pose
         return pose
 
     @property
@@ -84,3 +98,9 @@ class Mounts:
         if self._rig.model_frame and self._rig.model_frame != "LIDAR_TOP":
             return [frame for frame in frames if frame.lower() == self._rig.model_frame.lower()]
         return [frame for frame in frames if _NUSCENES_LIDAR.fullmatch(frame)]
+
+
+def _is_body_frame(base_from_frame: Pose) -> bool:
+    """Its y axis is level and its z axis points up, even if the camera looks steeply down."""
+    _, y_up, z_up = base_from_frame[2, :3]
+    return bool(abs(y_up) < 0.25 and z_up > 0.3)

@@ -1,7 +1,8 @@
 """What a pose lookup cannot say: how the frames hang together, and when each was heard of."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Collection
 
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.messages.reading import Transform
@@ -15,6 +16,7 @@ class TransformTree:
         self.stamps: dict[str, list[int]] = {}  # of each frame that is not static, in order
         self.not_finite: deque[Transform] = deque(maxlen=256)
         self._static: dict[str, Transform] = {}
+        self._recent: dict[str, deque[Transform]] = defaultdict(lambda: deque(maxlen=200))
         self._latest: dict[tuple[str, str], Pose] = {}
 
     @property
@@ -30,18 +32,28 @@ class TransformTree:
         if static:
             self._static[transform.child] = transform
             self.stamps.pop(transform.child, None)
+            self._recent.pop(transform.child, None)
         elif not self._note_stamp(transform):
             return
         self.parents[transform.child] = transform.parent
         self.poses.add(transform, static)
 
-    def forget_motion(self) -> None:
-        """Static transforms stay: they are sent only once."""
+    def forget_motion(self, child: str | None = None, in_full: Collection[str] = ()) -> None:
+        """Of one link, or of all. Static transforms stay: they are sent only once.
+
+        tf2 can only forget everything. So the other links get their last pose again, and those
+        named `in_full` all their recent ones.
+        """
+        others = {name: sent for name, sent in self._recent.items() if child not in (None, name)}
         self.poses.clear()
         self.not_finite.clear()
+        self._recent.clear()
         self.stamps = {frame: [] for frame in self.stamps}
         for transform in self._static.values():
             self.poses.add(transform, static=True)
+        for name, sent in others.items():
+            for transform in sent if name in in_full else [sent[-1]]:
+                self.add(transform, static=False)
 
     def lineage(self, frame: str) -> list[str]:
         return lineage(self.parents, frame)
@@ -61,5 +73,6 @@ class TransformTree:
         if stamps[index : index + 1] == [transform.stamp_ns]:
             return False
         stamps.insert(index, transform.stamp_ns)
+        self._recent[transform.child].append(transform)
         del stamps[: bisect_left(stamps, stamps[-1] - HISTORY_NS)]
         return True

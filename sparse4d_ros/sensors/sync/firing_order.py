@@ -7,7 +7,7 @@ two images of any cameras.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median_high, median_low
 
 WINDOW = 25  # stamps kept per camera
@@ -74,6 +74,36 @@ def turn_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, list[int]
             if counts[name] >= enough and stamp - start_ns < 0.9 * gap_ns:
                 phases[name].append(stamp - start_ns)
     return phases
+
+
+def ring_phases(cameras: dict[str, Cadence], gap_ns: int) -> dict[str, int]:
+    """The phases of cameras that fire at even intervals, with no pause to mark a turn's start.
+
+    For other cameras, nothing. A turn starts after the longest silence, if one stands out. If not,
+    it starts with the rig's first camera, provided that the rig lists them in firing order, and
+    else with the first image that came.
+    """
+    first = min(cameras.values(), key=lambda cadence: cadence.stamps[0])
+    gaps_ns = [cadence.short_gap_ns for cadence in cameras.values() if len(cadence.stamps) > 1]
+    if min(gaps_ns, default=0) < 0.7 * gap_ns:
+        return {}
+    offsets = {}
+    for name, cadence in cameras.items():
+        pairs = islice(zip(reversed(cadence.stamps), reversed(first.stamps), strict=False), 5)
+        offsets[name] = median_low((ours - theirs) % gap_ns for ours, theirs in pairs)
+    order = sorted(cameras, key=offsets.__getitem__)
+    times = [offsets[order[-1]] - gap_ns, *map(offsets.__getitem__, order)]
+    before = dict(zip(order, (later - earlier for earlier, later in pairwise(times)), strict=True))
+    silences = sorted(before.values())
+    pause_ns = max(1.5 * silences[len(order) // 3], min(SHORTEST_SILENCE_NS, gap_ns / 2))
+    if len(order) < 2 or silences[-1] > pause_ns:
+        return {}
+    listed = order.index(next(iter(cameras)))
+    if silences[-1] > 1.35 * silences[-2]:
+        start = max(before, key=before.__getitem__)
+    else:
+        start = order[listed if order[listed:] + order[:listed] == list(cameras) else 0]
+    return {name: (offsets[name] - offsets[start]) % gap_ns for name in cameras}
 
 
 def opening_phases(cameras: dict[str, Cadence]) -> dict[str, int]:

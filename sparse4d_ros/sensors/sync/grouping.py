@@ -26,6 +26,7 @@ from sparse4d_ros.sensors.sync.firing_order import (
     Cadence,
     closest_turns_ns,
     opening_phases,
+    ring_phases,
     turn_phases,
 )
 
@@ -97,7 +98,7 @@ class Grouper(Generic[T]):
         self._pace = next(iter(self._lanes.values()))
         self._gap_ns = self._turn_ns = 0  # the usual time between turns, and the shortest
         self._last_ns = -math.inf  # the last group's time
-        self._learned = self._knows_order = False
+        self._learned = self._knows_order = self._is_ring = False
 
     @property
     def gap_ns(self) -> int | None:
@@ -177,6 +178,14 @@ class Grouper(Generic[T]):
         self._learned = True
 
     def _learn_phases(self, cameras: dict[str, Cadence]) -> None:
+        if len(cameras) == len(self._lanes):
+            ring = ring_phases(cameras, self._gap_ns)
+            self._is_ring = bool(ring)
+            for name, phase_ns in ring.items() if not self._has_begun else ():
+                self._lanes[name].phase_ns = phase_ns
+        if self._is_ring:  # its order stays, as a lost image or a dead camera looks like a pause
+            self._knows_order = False
+            return
         phases = turn_phases(cameras, self._gap_ns)
         unheard = any(not lane.cadence.stamps for lane in self._lanes.values())
         self._knows_order = phases.keys() == cameras.keys() and not unheard
@@ -247,9 +256,10 @@ class Grouper(Generic[T]):
         if not (self._has_begun and cadence.stamps):
             return latest_s + (REJOIN_WAIT_S if self._has_begun else FIRST_IMAGE_WAIT_S)
         # A camera whose images always take longer to arrive is allowed that long again.
-        since_ns = min(time_ns + (lane.phase_ns or 0) - cadence.stamps[-1], 3 * cadence.gap_ns)
+        gap_ns = cadence.gap_ns if len(cadence.stamps) > 1 else self._gap_ns
+        since_ns = min(time_ns + (lane.phase_ns or 0) - cadence.stamps[-1], 3 * gap_ns)
         expected_s = max(latest_s, lane.arrival_s + since_ns / NS_PER_S)
-        return expected_s + max(0.8 * cadence.gap_ns / NS_PER_S, SHORTEST_WAIT_S)
+        return expected_s + max(0.8 * gap_ns / NS_PER_S, SHORTEST_WAIT_S)
 
     def _consume(self, group: dict[str, Exposure[T]], time_ns: int) -> None:
         """Take the group's images, and all older ones, out of the queues."""
