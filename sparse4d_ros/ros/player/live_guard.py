@@ -17,15 +17,15 @@ ADVICE = (
 
 
 class LiveGuard:
-    """Raises InputError if another node publishes these rigs' cameras, or an ego pose."""
+    """Raises InputError if another node publishes these rigs' cameras, `topics` or an ego pose."""
 
-    def __init__(self, node: Node, rigs: Iterable[Rig]) -> None:
+    def __init__(self, node: Node, rigs: Iterable[Rig], topics: Iterable[str]) -> None:
         self._node = node
-        self._topics: set[str] = set()
+        self._topics = set(map(node.resolve_topic_name, topics))
         self._vehicle_frames = {"base_link", "base_footprint", "odom"}
         for rig in rigs:
-            topics = [rig.odometry_topic, *(camera.topic for camera in rig.cameras.values())]
-            self._topics.update(map(node.resolve_topic_name, filter(None, topics)))
+            inputs = [rig.odometry_topic, *(camera.topic for camera in rig.cameras.values())]
+            self._topics.update(map(node.resolve_topic_name, filter(None, inputs)))
             self._vehicle_frames.add(rig.base_frame)
         self._tf = node.create_subscription(TFMessage, "/tf", self._on_tf, qos_profile_sensor_data)
 

@@ -18,11 +18,13 @@ from sparse4d_ros.fields import setting
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.messages.reading import NS_PER_S, stamp_of
 from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.recordings.bags.reader import BagRecording
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.parameters import Parameters
 from sparse4d_ros.ros.playback import DEMO, announce_rig, open_frames
 from sparse4d_ros.ros.player.frame_publisher import FramePublisher, rig_of
 from sparse4d_ros.ros.player.live_guard import LiveGuard
+from sparse4d_ros.ros.player.other_topics import OtherTopics
 from sparse4d_ros.sensors.rig import load_rig
 
 DISCOVERY_S = 4.5  # Fast DDS can take 3 s to find a node, be it RViz or a live vehicle
@@ -67,21 +69,25 @@ class Player:
         if (first := next(frames, None)) is None:
             raise InputError(f"{values.recording} holds no usable frame")
         rig = rig_of(first)
+        others = OtherTopics(self._node, lap, rig) if isinstance(lap, BagRecording) else None
         if not values.allow_live:
-            self._guard = LiveGuard(self._node, [rig, load_rig(values.rig or "nuscenes")])
+            rigs = rig, load_rig(values.rig or "nuscenes")
+            self._guard = LiveGuard(self._node, rigs, others.names if others else ())
         self._idle_until(max(discovered_s, time.monotonic() + LISTEN_S))
         if self._guard:
             self._guard.finish_listening()
         publisher = FramePublisher(self._node, rig)
         publisher.advertise(first)
+        if others:
+            others.advertise()
         announce_rig(self._node, rig)
         self._wait(lambda: self._node_is_ready() and publisher.is_heard)
 
         gc.freeze()  # a long collection between two images would look like a dead camera
-        self._play(chain([first], frames), publisher)
+        self._play(chain([first], frames), publisher, others)
         while values.loop:
             self._idle_until(time.monotonic() + LAP_PAUSE_S)
-            self._play(lap if isinstance(lap, list) else self._open(), publisher)
+            self._play(lap, publisher, others)
         self._node_idle_s = 0.0
         self._wait(lambda: (self._node_idle_s or 0.0) > LAST_OUTPUTS_S)
 
@@ -91,8 +97,12 @@ class Player:
         # Drawn while the model loads, so that drawing does not slow the model later.
         return list(frames) if values.recording == DEMO else frames
 
-    def _play(self, frames: Iterable[Frame], publisher: FramePublisher) -> None:
+    def _play(
+        self, frames: Iterable[Frame], publisher: FramePublisher, others: OtherTopics | None
+    ) -> None:
         previous, sent, lost = None, 0, 0
+        if others:
+            others.rewind()
         started_s = due_s = time.monotonic()
         for frame in frames:  # each is read while the node works on the one before
             lost += not self._await_result()
@@ -107,6 +117,8 @@ class Player:
             self._clock.publish(Clock(clock=make.header(frame.stamp_ns, "").stamp))
             self._awaited = {image.stamp_ns for image in frame.images}
             publisher.publish(frame)
+            if others:
+                others.play(frame)
             previous, sent = frame, sent + 1
         lost += not self._await_result()
         log.info("Played %d frames in %.1f s", sent, time.monotonic() - started_s)
