@@ -8,6 +8,7 @@ import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from nav_msgs.msg import Odometry
+from rclpy.parameter import Parameter
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images
 from sensor_msgs.msg import CameraInfo, CompressedImage
@@ -20,15 +21,17 @@ from sparse4d_ros.messages.standard_topics import ego_links, link
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.node.inputs import FrameFilter
 from sparse4d_ros.ros.node.settings import NodeParameters
+from sparse4d_ros.ros.parameters import Parameters
 from sparse4d_ros.ros.playback import LATCHED
 from sparse4d_ros.ros.player.frame_publisher import rig_of
 from sparse4d_ros.ros.tools.probe import Probe
 from sparse4d_ros.sensors.images import decode
+from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.settings import build
 
 
 def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scene, offline):
-    launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2})
+    launch_small(probe, small_checkpoint, {"max_pose_wait": 0.2, "output_frame": "trailer"})
     topic = "/CAM_FRONT/image_rect_compressed"
     probe.wait(lambda: probe.log.count(f"nothing publishes {topic}") >= 2)
     assert {status.level for status in probe.statuses.values()} == {DiagnosticStatus.ERROR}
@@ -64,7 +67,12 @@ def test_what_never_comes_is_named_again_and_again(probe, small_checkpoint, scen
         info = make.camera_info(image.intrinsics, make.header(1, image.name))
         create(CameraInfo, f"/{image.name}/camera_info", LATCHED).publish(info)
     send_images_until("camera CAM_FRONT", "no transform from base_link to CAM_FRONT")
-    assert not probe.tracks  # no pose was taken to be the identity
+    figures = {entry.key: entry.value for entry in probe.statuses["tf"].values}
+    assert figures["frames made"] == "0"  # no pose was taken to be the identity
+
+    vehicle = Vehicle(probe, scene)
+    vehicle.stream_until(frames, lambda: "from trailer to base_link" in vehicle.message("model"))
+    assert not probe.tracks
 
 
 def test_odometry_raw_images_a_namespace_and_another_output_frame(small_checkpoint, scene, offline):
@@ -109,20 +117,18 @@ def test_odometry_raw_images_a_namespace_and_another_output_frame(small_checkpoi
     assert_same_boxes(outputs, in_odom)
 
 
-def test_qos_overrides_win_and_a_missing_output_frame_is_named(probe, small_checkpoint, scene):
+def test_qos_overrides_win(probe):
     topic = "/CAM_FRONT/image_rect_compressed"
-    vehicle = Vehicle(probe, scene)
-    override = f"qos_overrides.{topic}.subscription.reliability"
-    launch_small(probe, small_checkpoint, {override: "best_effort", "output_frame": "trailer"})
-    vehicle.wait_until_heard()
+    given = {f"qos_overrides.{topic}.subscription.reliability": "best_effort"}
+    overrides = [Parameter(name, value=value) for name, value in given.items()]
+    node = rclpy.create_node("here", context=probe.node.context, parameter_overrides=overrides)
+    FrameFilter(node, load_rig("nuscenes"), Parameters(node, NodeParameters).values, bool)
 
     def reliability(topic):
         return probe.node.get_subscriptions_info_by_topic(topic)[0].qos_profile.reliability
 
     assert reliability(topic) == ReliabilityPolicy.BEST_EFFORT
     assert reliability("/CAM_BACK/image_rect_compressed") == ReliabilityPolicy.RELIABLE
-    vehicle.stream_until(scene, lambda: "from trailer to base_link" in vehicle.message("model"))
-    assert not probe.tracks
 
 
 def test_joined_in_mid_turn_with_images_lost_and_default_waits_no_frame_mixes_two_turns(

@@ -144,15 +144,16 @@ def test_an_image_past_the_size_limit_is_refused_by_name(vehicle):
 
 def test_the_debug_image_shows_the_tracks(vehicle, offline):
     images = vehicle.probe.listen(Image, "sparse4d/debug_image")
-    vehicle.figures("model")  # by now the node has noticed the subscriber
-    frame = vehicle.fresh_frames(10)[-1]
-    (output,) = vehicle.drive([frame])
-    vehicle.probe.wait(lambda: images)
-    expected = draw_overview(frame, offline([frame])[0].tracks, 0.0)
-    image = images[-1]
-    assert (image.encoding, image.header.frame_id) == ("rgb8", output.array.header.frame_id)
-    pixels = np.reshape(image.data, (image.height, image.width, 3))
-    assert (pixels == expected).mean() > 0.95  # the IDs, and so the colours, differ
+    while not images:
+        vehicle.drive(vehicle.fresh_frames(2))
+    frames = vehicle.fresh_frames(4)
+    array, tracks = vehicle.drive(frames)[-1].array, offline(frames)[-1].tracks
+    vehicle.probe.wait(lambda: images[-1].header == array.header)
+    tracks = replace(tracks, ids=np.array([track.id for track in array.tracks]))
+    expected, bare = (draw_overview(frames[-1], shown) for shown in (tracks, tracks[:0]))
+    assert images[-1].encoding == "rgb8"
+    pixels = np.reshape(images[-1].data, expected.shape)
+    assert (pixels != expected).sum() < 0.01 * (bare != expected).sum()
 
 
 def test_markers_follow_the_tracks_and_are_cleared_at_exit(vehicle):
