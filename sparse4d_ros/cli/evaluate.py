@@ -15,6 +15,7 @@ from sparse4d_ros.perception.settings import PerceptionSettings
 def evaluate(
     dataroot: Annotated[Path, Argument(help="A folder in nuScenes' format, with annotations.")],
     settings: PerceptionSettings,
+    rig: Annotated[str | None, Option(help="Score with only this rig's cameras.")] = None,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
     smooth: options.Smooth = False,
@@ -28,18 +29,21 @@ def evaluate(
         raise missing_extra("scoring needs nuscenes-devkit", "eval")
     from sparse4d_ros.evaluation import report
     from sparse4d_ros.evaluation.dataroot import evaluate
-    from sparse4d_ros.offline.outputs import refuse_overwriting
+    from sparse4d_ros.files import check_output
     from sparse4d_ros.perception.perception import Perception
     from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+    from sparse4d_ros.recordings.opening import DatarootRecording
+    from sparse4d_ros.sensors.rig import load_rig
 
     data = Dataroot(dataroot, version)
     names = data.scene_names(split, scenes, default_split="val")
     json = json and json.expanduser()
-    files = [Path(file) for file in (settings.model, settings.checkpoint) if file]
-    refuse_overwriting([json] if json else [], [data.path / data.version, *files])
-    calibration = (frame for name in names for frame in data.frames(name))
-    perception = Perception(settings, calibration=calibration, future=future)
-    scores = evaluate(perception, data, names, sweeps, smooth)
+    if json:
+        check_output(json, report.is_score_file, [data.path / data.version])
+    cameras = load_rig(rig) if rig else None
+    keyframes = DatarootRecording(data, names, False, cameras)
+    perception = Perception(settings, calibration=keyframes, future=future)
+    scores = evaluate(perception, data, names, sweeps, smooth, cameras)
     report.print_scores(scores)
     if json:
         report.write_scores(scores, json)

@@ -1,8 +1,6 @@
 """`sparse4d run`."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,17 +12,7 @@ from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.progress import console, progress_bar
 
 
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """Stopping a run early is ordinary use, and no failure."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        console.print("Stopped.")
-
-
 @options.with_settings()
-@_stoppable()
 def run(
     recordings: Annotated[list[Path], Argument(help="Bags, or dataroots in nuScenes' format.")],
     settings: PerceptionSettings,
@@ -33,6 +21,8 @@ def run(
     tracks: Annotated[Path | None, Option(help="JSON in nuScenes' tracking format.")] = None,
     bag: Annotated[Path | None, Option(help="An MCAP file with the node's topics.")] = None,
     video: Annotated[Path | None, Option(help="An MP4 file of the cameras and tracks.")] = None,
+    start: Annotated[float, Option(min=0, help="Seconds from the recording's start.")] = 0,
+    end: Annotated[float | None, Option(min=0, help="Seconds from the recording's start.")] = None,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
     version: options.Version = None,
@@ -44,8 +34,9 @@ def run(
     ray_address: Annotated[str | None, Option(help="A running Ray cluster, or 'auto'.")] = None,
 ) -> None:
     """Detect and track the objects in a recording, without ROS."""
-    from sparse4d_ros.offline.fleet import Plan, run_fleet
-    from sparse4d_ros.offline.outputs import OutputFiles, refuse_overwriting
+    from sparse4d_ros.offline.fleet import run_fleet
+    from sparse4d_ros.offline.fleet_worker import FleetSettings
+    from sparse4d_ros.offline.outputs import OutputFiles, check_outputs
     from sparse4d_ros.offline.running import run_recording
     from sparse4d_ros.perception.perception import Perception
     from sparse4d_ros.recordings.opening import open_recording
@@ -57,26 +48,35 @@ def run(
         "version": version,
         "split": split,
         "scenes": scenes,
+        "start": start,
+        "end": end,
     }
     if out:
-        plan = Plan.of(settings, future, reading, outputs, smooth)
-        raise Exit(1 if run_fleet(recordings, out, plan, workers, ray_address) else 0)
+        fleet = FleetSettings(settings, future, reading, outputs, smooth)
+        raise Exit(0 if run_fleet(recordings, out, fleet, workers, ray_address) else 1)
     if len(recordings) > 1 or workers or ray_address:
         raise InputError("several recordings, --workers and --ray-address need --out FOLDER")
 
     frames = open_recording(recordings[0], **reading)
-    files = [Path(file) for file in (settings.model, settings.checkpoint, rig) if file]
-    refuse_overwriting(outputs.paths.values(), [*frames.inputs, *files])
+    check_outputs(outputs, frames.inputs)
     perception = Perception(settings, calibration=frames, future=future)
     started_s = time.perf_counter()
     with progress_bar() as progress:
-        task = progress.add_task("frames", total=frames.frame_count)
-        run_recording(perception, frames, outputs, lambda _: progress.advance(task), smooth)
-        count = int(progress.tasks[0].completed)
-        progress.update(task, total=count)
+        task = progress.add_task("frames", total=frames.frame_count or None)
+        summary = run_recording(
+            perception, frames, outputs, lambda _: progress.advance(task), smooth
+        )
+        progress.update(task, total=summary.frames)
     written = ", ".join(map(str, outputs.paths.values()))
     console.print(
-        f"{count} frames in {time.perf_counter() - started_s:.1f} s on {perception.device}, "
-        f"{perception.precision}. "
+        f"{summary.frames} frames in {time.perf_counter() - started_s:.1f} s "
+        f"on {perception.device}, {perception.precision}. "
         + (f"Wrote {written}" if written else "Give --detections, --tracks, --bag or --video.")
     )
+    if tracks and summary.other_tracks:
+        console.print(
+            f"{summary.other_tracks} boxes of cones, barriers and construction vehicles are under "
+            f"'other_results' in {tracks}, since nuScenes' tools refuse them under 'results'."
+        )
+    for warning in summary.warnings:
+        console.print(f"warning: {warning}")

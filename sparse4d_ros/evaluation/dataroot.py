@@ -16,6 +16,8 @@ from sparse4d_ros.perception.perception import Perception
 from sparse4d_ros.progress import console, progress_bar
 from sparse4d_ros.recordings.nuscenes.categories import label_of
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.recordings.opening import DatarootRecording
+from sparse4d_ros.sensors.rig import Rig
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +30,14 @@ def evaluate(
     scenes: list[str],
     sweeps: bool = False,
     smooth: bool = False,
+    rig: Rig | None = None,
 ) -> dict[str, Any]:
     classes = perception.spec.classes
     _check_classes(dataroot, scenes, classes)
     unmanaged: deque[Any] = deque()  # the network's boxes, for results that smoothing holds back
 
     def results() -> Iterator[Result]:
-        frames = read_ahead(frame for scene in scenes for frame in dataroot.frames(scene, sweeps))
+        frames = read_ahead(DatarootRecording(dataroot, scenes, sweeps, rig))
         for frame, later in look_ahead(frames, perception.future):
             result = perception.step(frame, later, score_threshold=0.0)
             unmanaged.append(perception.network_detections)

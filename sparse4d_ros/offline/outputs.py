@@ -1,17 +1,18 @@
 """The files that a run writes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from sparse4d_ros.drawing.markers import MarkerScene, marker_array
 from sparse4d_ros.drawing.overview import draw_overview
-from sparse4d_ros.drawing.video import write_video
+from sparse4d_ros.drawing.video import is_our_video, write_video
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.files import check_output, full_disk_named
+from sparse4d_ros.files import Recogniser, check_output, full_disk_named
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.messages.maker import MessageMaker
 from sparse4d_ros.messages.results import ResultMessages
@@ -21,6 +22,7 @@ from sparse4d_ros.recordings.bags.writer import topics_written, write_bag
 from sparse4d_ros.recordings.nuscenes.result_files import (
     Record,
     detection_records,
+    is_result_file,
     result_file,
     tracking_records,
 )
@@ -41,11 +43,10 @@ class OutputFiles:
         return {kind: path.expanduser() for kind, path in vars(self).items() if path}
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
-    outputs = list(outputs)
-    for path in outputs:
-        check_output(path, Path.is_file, inputs)
-    for one, other in combinations(outputs, 2):
+def check_outputs(outputs: OutputFiles, inputs: Sequence[Path]) -> None:
+    for kind, path in outputs.paths.items():
+        check_output(path, _FORMATS[kind].replaces, inputs)
+    for one, other in combinations(outputs.paths.values(), 2):
         if one.resolve() == other.resolve():
             raise InputError(f"{one} is named for two outputs")
 
@@ -59,7 +60,9 @@ def open_outputs(outputs: OutputFiles, recording: Recording) -> Iterator[Sink]:
 
     with ExitStack() as files:
         paths = outputs.paths.items()
-        sinks = {path: files.enter_context(_SINKS[kind](path, recording)) for kind, path in paths}
+        sinks = {
+            path: files.enter_context(_FORMATS[kind].open(path, recording)) for kind, path in paths
+        }
         yield write
 
 
@@ -117,4 +120,14 @@ def _is_result_bag(path: Path) -> bool:
     return "/sparse4d/tracks" in topics_written(path)
 
 
-_SINKS = {"detections": _detections, "tracks": _tracks, "bag": _bag, "video": _video}
+class _Format(NamedTuple):
+    open: Callable[[Path, Recording], AbstractContextManager[Sink]]
+    replaces: Recogniser
+
+
+_FORMATS = {
+    "detections": _Format(_detections, partial(is_result_file, task="detection")),
+    "tracks": _Format(_tracks, partial(is_result_file, task="tracking")),
+    "bag": _Format(_bag, _is_result_bag),
+    "video": _Format(_video, is_our_video),
+}

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import site
 from collections import deque
 from collections.abc import Iterator
@@ -16,20 +17,31 @@ from unittest.mock import patch
 import torch
 
 from sparse4d_ros.errors import InputError, missing_extra
-from sparse4d_ros.offline.fleet import Outcome, Plan, RecordingJob, Worker
+from sparse4d_ros.offline.fleet_worker import (
+    FleetSettings,
+    FleetWorker,
+    JobOutcome,
+    RecordingJob,
+    WorkerPool,
+)
 
 RETRIES = 2  # of a recording whose worker died
 OBJECT_STORE_BYTES = 100 << 20  # only paths travel through it
 
 
-def run_on_ray(
-    jobs: list[RecordingJob], plan: Plan, count: int | None, address: str | None
-) -> Iterator[Outcome]:
+@contextmanager
+def ray_workers(
+    settings: FleetSettings, count: int | None, address: str | None, most: int
+) -> Iterator[WorkerPool]:
     if not find_spec("ray"):
         raise missing_extra("--workers and --ray-address need Ray", "ray")
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     with _joined(address) if address else _started_here() as ray:
         try:
-            yield from _spread(ray, jobs, _start_workers(ray, plan, count, len(jobs)))
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
+            workers = _start_workers(ray, settings, count, most)
+            provenance = ray.get(workers[0].provenance.remote())
+            yield WorkerPool(provenance, lambda jobs: _spread(ray, jobs, workers[::-1]))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
@@ -38,7 +50,7 @@ def run_on_ray(
             ray.shutdown()
 
 
-def _spread(ray: Any, jobs: list[RecordingJob], idle: list[Any]) -> Iterator[Outcome]:
+def _spread(ray: Any, jobs: list[RecordingJob], idle: list[Any]) -> Iterator[JobOutcome]:
     waiting = deque(jobs)
     running: dict[Any, tuple[RecordingJob, Any]] = {}
     while waiting or running:
@@ -49,28 +61,26 @@ def _spread(ray: Any, jobs: list[RecordingJob], idle: list[Any]) -> Iterator[Out
         job, worker = running.pop(finished)
         idle.append(worker)
         try:
-            yield job, ray.get(finished)
+            yield ray.get(finished)
         except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
-            yield job, f"its worker died {RETRIES + 1} times, perhaps for lack of memory"
+            yield JobOutcome(job, f"its worker died {RETRIES + 1} times, perhaps out of memory")
 
 
-def _start_workers(ray: Any, plan: Plan, count: int | None, job_count: int) -> list[Any]:
+def _start_workers(ray: Any, settings: FleetSettings, count: int | None, most: int) -> list[Any]:
     """By default one for each GPU, or else for each machine. They share what there is."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = 0 if plan.perception.device == "cpu" else sum(n.get("GPU", 0) for n in nodes)
+    gpus = 0 if settings.perception.device == "cpu" else sum(n.get("GPU", 0) for n in nodes)
     cpus = [node["CPU"] for node in nodes if node.get("CPU") and (node.get("GPU") or not gpus)]
     if not cpus:
         raise InputError("the Ray cluster has no machine with a CPU to work on")
-    count = min(count or int(gpus) or len(cpus), job_count)
+    count = min(count or int(gpus) or len(cpus), most)
     remote = ray.remote(
         num_cpus=_share(min(cpus), among=-(-count // len(cpus))),
         num_gpus=min(_share(gpus, among=count), 1),
         max_restarts=-1,
         max_task_retries=RETRIES,
-    )(Worker)
-    workers = [remote.remote(plan) for _ in range(count)]
-    ray.get(workers[0].load.remote())
-    return workers
+    )(FleetWorker)
+    return [remote.remote(settings) for _ in range(count)]
 
 
 def _share(total: float, among: int) -> float:

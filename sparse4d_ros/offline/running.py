@@ -1,6 +1,7 @@
 """A recording through the model and into files. Reading and writing overlap with inference."""
 
 import logging
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,15 +12,46 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame, Picture
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.inference.future import look_ahead
-from sparse4d_ros.offline.outputs import OutputFiles, open_outputs
+from sparse4d_ros.offline.outputs import OutputFiles, Sink, open_outputs
 from sparse4d_ros.offline.smoothing import smoothed
 from sparse4d_ros.perception.perception import Perception
+from sparse4d_ros.recordings.nuscenes.categories import UNTRACKED_CLASSES
 from sparse4d_ros.recordings.opening import Recording
+from sparse4d_ros.stopping import signals_held, until_stopped
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FRAMES_AHEAD = 2
+
+
+class RunSummary:
+    """Counts a run's frames, and those in which something was wrong."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self.other_tracks = 0  # boxes of the classes that nuScenes does not track
+        self._counts = Counter[str]()
+        self._firsts: dict[str, str] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{count} frames {self._firsts[kind]}" for kind, count in self._counts.items()]
+
+    def add(self, result: Result) -> None:
+        self.frames += 1
+        self.other_tracks += sum(name in UNTRACKED_CLASSES for name in result.tracks.names)
+        for name, cause in result.left_out.items():
+            self.note(result.frame, f"went without {name}", cause)
+        for fault in result.faults:
+            self.note(result.frame, "are unreliable", fault)
+
+    def note(self, frame: Frame, what: str, cause: str) -> None:
+        kind = what + re.sub(r"[-\d.]+", "", cause)  # a cause's figures change with every frame
+        self._counts[kind] += 1
+        if kind not in self._firsts:
+            self._firsts[kind] = f"{what}, from stamp {frame.stamp_ns}: {cause}"
+            log.warning("frames %s", self._firsts[kind])
 
 
 def run_recording(
@@ -28,43 +60,49 @@ def run_recording(
     outputs: OutputFiles,
     on_result: Callable[[Result], None] = lambda result: None,
     smooth: bool = False,
-) -> None:
-    results = results_of(perception, read_ahead(recording), 0.0 if smooth else None)
-    if smooth:
-        results = with_hindsight(perception, results, keep_pictures=bool(outputs.video))
-    writes: deque[Future[None]] = deque()
-    with open_outputs(outputs, recording) as write, ThreadPoolExecutor(1, "writing") as writer:
+) -> RunSummary:
+    summary, writes = RunSummary(), deque[Future[None]]()
+    found = _results(perception, read_ahead(recording), summary, 0.0 if smooth else None)
+    with (
+        signals_held(),
+        open_outputs(outputs, recording) as write,
+        until_stopped(found) as results,
+        ThreadPoolExecutor(1, "writing") as writer,
+    ):
+        if smooth:
+            results = with_hindsight(perception, results, keep_pictures=bool(outputs.video))
         for result in results:
-            writes.append(writer.submit(write, result))
+            # Each write waits on the last, so that none follows one that failed.
+            writes.append(writer.submit(_after, writes[-1] if writes else None, write, result))
+            summary.add(result)
             on_result(result)
             if len(writes) > FRAMES_AHEAD:
                 writes.popleft().result()
         for pending in writes:
             pending.result()
+    return summary
 
 
-def results_of(
-    perception: Perception, frames: Iterable[Frame], score_threshold: float | None = None
+def _after(last: Future[None] | None, write: Sink, result: Result) -> None:
+    if last:
+        last.result()
+    write(result)
+
+
+def _results(
+    perception: Perception, frames: Iterable[Frame], summary: RunSummary, threshold: float | None
 ) -> Iterator[Result]:
     """A frame that the model cannot use gives no result, which is not the same as an empty one."""
-    count, failure, unusable = 0, None, Counter[str]()
+    result, failure = None, None
     for frame, later in look_ahead(frames, perception.future):
         try:
-            result = perception.step(frame, later, score_threshold)
+            result = perception.step(frame, later, threshold)
         except InputError as error:
             failure = error
-            log.warning("no result at %d: %s", frame.stamp_ns, error)
-            continue
-        for name, cause in result.left_out.items():
-            if name not in frame.missing:
-                unusable[name] += 1
-                if unusable[name] == 1:
-                    log.warning("going without %s at %d: %s", name, frame.stamp_ns, cause)
-        count += 1
-        yield result
-    for name, images in unusable.items():
-        log.warning("%d images of %s were unusable", images, name)
-    if not count:
+            summary.note(frame, "have no result", str(error))
+        else:
+            yield result
+    if result is None:
         raise InputError(f"no frame gave a result: {failure or 'there are none'}")
 
 

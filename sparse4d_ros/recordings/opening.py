@@ -1,5 +1,6 @@
 """One way in to every recording."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ class Recording(Protocol):
     path: Path
     inputs: list[Path]  # the files and folders that no output may replace
     rig: Rig
-    frame_count: int  # an estimate, for progress bars
+    frame_count: int  # an estimate, for progress bars; 0 if unknown
 
     @property
     def frame_names(self) -> tuple[str, str, str]:
@@ -32,8 +33,20 @@ def open_recording(
     version: str | None = None,
     split: str | None = None,
     scenes: Sequence[str] | None = None,
+    start: float = 0.0,
+    end: float | None = None,
 ) -> Recording:
-    """A bag of any form, or a dataroot in nuScenes' format, as Frames that are read on demand."""
+    """A bag of any form, or a dataroot in nuScenes' format, as Frames that are read on demand.
+
+    `start` and `end` are seconds from its first frame.
+    """
+    if not 0 <= start < (end := math.inf if end is None else end):
+        raise InputError(f"the window from {start:g} s to {end:g} s must end after it starts")
+    if start or end < math.inf:
+        whole = open_recording(
+            path, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
+        )
+        return TimeWindow(whole, start, end)
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -47,6 +60,33 @@ def open_recording(
     from sparse4d_ros.recordings.bags.reader import BagRecording  # dataroots need no bag library
 
     return BagRecording(path, rig)
+
+
+class TimeWindow:
+    """Part of a recording. Its scenes or laps follow each other with no time between them."""
+
+    frame_count = 0
+
+    def __init__(self, whole: Recording, start_s: float, end_s: float) -> None:
+        self.path, self.inputs, self.rig = whole.path, whole.inputs, whole.rig
+        self._whole, self._start_s, self._end_s = whole, start_s, end_s
+
+    @property
+    def frame_names(self) -> tuple[str, str, str]:
+        return self._whole.frame_names
+
+    def __iter__(self) -> Iterator[Frame]:
+        last, time_ns, step_ns = None, 0, 0
+        for frame in self._whole:  # its pictures are decoded only by whoever uses them
+            if last and frame.sequence == last.sequence and frame.stamp_ns > last.stamp_ns:
+                step_ns = frame.stamp_ns - last.stamp_ns
+            last, time_ns = frame, time_ns + step_ns
+            if time_ns / 1e9 >= self._end_s:
+                return
+            if time_ns / 1e9 >= self._start_s:
+                yield frame
+        if time_ns / 1e9 < self._start_s:
+            raise InputError(f"{self.path} ends at {time_ns / 1e9:g} s, before the window starts")
 
 
 class DatarootRecording:

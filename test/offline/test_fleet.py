@@ -5,21 +5,21 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import bag_forms as forms
 import pytest
-from typer.testing import CliRunner
+import torch
+from commands import sparse4d
+from small_models import save_spec
 
-from sparse4d_ros.cli.main import app
+from sparse4d_ros.checkpoints.tensor_files import read_tensors, write_tensors
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.offline import fleet_worker
 from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
-from sparse4d_ros.simulation.scenes import generate_scene
 
 FILES = ("detections.json", "tracks.json")
-
-
-def sparse4d(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def contents(folder):
@@ -27,12 +27,13 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def drives(tmp_path_factory):
+def drives(frames, tmp_path_factory):
     """Two dataroots, a bag, and a file that only has a bag's name."""
     folder = tmp_path_factory.mktemp("drives")
-    for seed, name in enumerate(["monday", "tuesday"]):
+    keyframes = [replace(frame, token="keyframe") for frame in frames]
+    for name, scene in ("monday", keyframes[:4]), ("tuesday", keyframes[3:]):
         with write_dataroot(folder / name) as writer:
-            writer.add_scene(name, generate_scene(seed, keyframes=range(4)))
+            writer.add_scene(name, scene)
     sparse4d("convert", folder / "monday", folder / "a bag.mcap")
     (folder / "bad.mcap").write_text("not a bag")
     return [folder / name for name in ("monday", "bad.mcap", "tuesday", "a bag.mcap")]
@@ -56,16 +57,14 @@ def alone(drives, options, tmp_path_factory):
 
 
 def test_a_fleet_gives_each_recordings_own_files_and_resumes(drives, options, alone, tmp_path):
-    first = sparse4d("run", *drives, *options, "--out", tmp_path)
-    assert first.exit_code == 1
-    assert "3 done, 0 done before, 1 failed" in first.stderr
-    assert f"failed: {drives[1]}: " in first.stderr
+    first = sparse4d("run", *drives, *options, "--out", tmp_path, status=1)
+    assert "3 done, 0 done before, 1 failed" in first
+    assert f"failed: {drives[1]}: " in first
     assert {folder.name: contents(folder) for folder in tmp_path.iterdir()} == alone
 
     shutil.rmtree(tmp_path / "tuesday")
     second = sparse4d("run", drives[0], *drives[2:], drives[0], *options, "--out", tmp_path)
-    assert second.exit_code == 0
-    assert "1 done, 2 done before, 0 failed" in second.stderr
+    assert "1 done, 2 done before, 0 failed" in second
     assert contents(tmp_path / "tuesday") == alone["tuesday"]
 
     with pytest.raises(InputError, match=r"other settings \(smooth\)"):
@@ -83,6 +82,42 @@ def test_recordings_of_one_name_and_other_folders_are_kept_apart(drives, options
     }
     assert made == {str(copies[0]): alone["monday"], str(copies[1]): alone["tuesday"]}
     assert len(list(out.iterdir())) == 3
+
+
+def test_results_do_not_depend_on_the_recording_before(frames, options, tmp_path):
+    """The second starts without a camera that the first had."""
+    rows = forms.clean(frames[:3])
+    first = forms.write_mcap(tmp_path / "first.mcap", rows)
+    late = [row for row in rows if "CAM_FRONT/" not in row[1] or row[0] > frames[0].stamp_ns]
+    second = forms.write_mcap(tmp_path / "second.mcap", late)
+    report = sparse4d("run", first, second, *options, "--out", tmp_path / "both")
+    assert f"warning: {second}: 1 frames went without CAM_FRONT" in report
+    sparse4d("run", second, *options, "--out", tmp_path / "one")
+    assert contents(tmp_path / "both/second") == contents(tmp_path / "one/second")
+
+
+def test_resuming_refuses_whatever_else_would_change_the_results(
+    drives, frames, tiny_checkpoint, tmp_path, monkeypatch
+):
+    tensors, spec = read_tensors(tiny_checkpoint)
+    weights, urdf = shutil.copy(tiny_checkpoint, tmp_path / "w.safetensors"), tmp_path / "car.urdf"
+    model = save_spec(replace(spec, weights="w.safetensors"), tmp_path / "model.yaml")
+    urdf.write_text("<robot/>")
+    (tmp_path / "rig.yaml").write_text("urdf: car.urdf")
+    options = "--model", model, "--rig", tmp_path / "rig.yaml", "--end", 0.01
+    command = "run", drives[0], *options, "--out", tmp_path / "out"
+    sparse4d(*command)
+    [record] = tmp_path.glob("out/*/run.json")
+    precision = json.loads(record.read_text())["settings"]["precision"]
+    assert precision != "auto"
+    assert "1 done before" in sparse4d(*command, "--precision", precision)
+
+    weights.unlink()
+    write_tensors(weights, {name: 2 * tensor for name, tensor in tensors.items()}, spec)
+    urdf.write_text("<robot name='other'/>")
+    monkeypatch.setattr(fleet_worker, "choose_device", lambda _: torch.device("meta"))
+    with pytest.raises(InputError, match=r"other settings \(checkpoint, device, rig\)"):
+        sparse4d(*command)
 
 
 def test_faults_of_the_command_stop_it_at_once(drives, options, tmp_path):

@@ -1,71 +1,24 @@
 """The three commands on a recording, as users type them."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
 from dataclasses import replace
-from itertools import islice
 
 import bag_forms as forms
 import cv2
 import numpy as np
 import pytest
 import torch
+from commands import read_bag, sparse4d
 from end_to_end import assert_matches_authors, read_boxes
-from rosbags.highlevel import AnyReader
-from typer.testing import CliRunner
 
-from sparse4d_ros import open_recording
+from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.checkpoints.model_files import load_spec
-from sparse4d_ros.cli.main import app
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import invert, pose_from_quaternion, transform_points
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, read_cloud
-from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.rig import load_rig
-from sparse4d_ros.simulation.scenes import generate_scene
 from sparse4d_ros.views.inputs import ViewMaker
-
-
-def sparse4d(*arguments):
-    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False).output
-
-
-def read_bag(path):
-    """By another library than wrote it, from the definitions in the file."""
-    messages = {}
-    with AnyReader([path]) as reader:
-        for connection, _, data in reader.messages():
-            message = reader.deserialize(data, connection.msgtype)
-            messages.setdefault(connection.topic, []).append(message)
-    return messages
-
-
-@pytest.fixture(scope="module")
-def labelled():
-    return list(islice(generate_scene(3, keyframes=[10, 11], sweeps=True), 7))
-
-
-@pytest.fixture(scope="module")
-def frames(labelled):
-    return [each.frame for each in labelled]
-
-
-@pytest.fixture(scope="module")
-def dataroot(labelled, tmp_path_factory):
-    path = tmp_path_factory.mktemp("dataroot") / "world"
-    with write_dataroot(path) as writer:
-        writer.add_scene("one", labelled)
-    return path
-
-
-@pytest.fixture(scope="module")
-def bag(dataroot):
-    sparse4d("convert", dataroot, dataroot.with_suffix(".mcap"))
-    return dataroot.with_suffix(".mcap")
 
 
 @pytest.mark.parametrize("as_bag", [False, True])
@@ -136,52 +89,45 @@ def test_a_damaged_image_degrades_its_frame_and_a_blind_frame_gives_no_result(
 
     rows = forms.clean([frames[0], damaged(frames[1], 1), damaged(frames[2], 6), frames[3]])
     path = forms.write_mcap(tmp_path / "a.mcap", rows)
-    sparse4d("run", path, "--checkpoint", tiny_checkpoint, "--bag", tmp_path / "r.mcap")
+    outputs = "--bag", tmp_path / "r.mcap", "--tracks", tmp_path / "t.json"
+    summary = sparse4d("run", path, "--checkpoint", tiny_checkpoint, *outputs)
+    assert f"warning: 1 frames went without CAM_FRONT, from stamp {frames[1].stamp_ns}" in summary
+    assert f"warning: 1 frames have no result, from stamp {frames[2].stamp_ns}" in summary
+    warnings = json.loads((tmp_path / "t.json").read_text())["warnings"]
+    left_out = {stamp: list(found["left_out"]) for stamp, found in warnings.items()}
+    assert left_out == {str(frames[1].stamp_ns): ["CAM_FRONT"]}
     tracks = read_bag(tmp_path / "r.mcap")["/sparse4d/tracks"]
     assert [(t.status, t.cameras_missing) for t in tracks] == [(1, []), (2, ["CAM_FRONT"]), (0, [])]
 
 
-def test_no_output_overwrites_an_input(bag, dataroot, tiny_checkpoint, tmp_path):
-    (tmp_path / "link.mcap").symlink_to(bag)
-    table, before = next(dataroot.glob("*/sample.json")), bag.read_bytes()
-    for arguments in (
-        ("run", bag, "--bag", bag),
-        ("run", bag, "--bag", tmp_path / "link.mcap"),
-        ("run", dataroot, "--detections", table),
-        ("run", bag, "--checkpoint", tiny_checkpoint, "--video", tiny_checkpoint),
-        ("run", bag, "--detections", tmp_path / "a.json", "--tracks", tmp_path / "a.json"),
-        ("convert", bag, bag),
-        ("convert", dataroot, bag),
-        ("convert", bag, dataroot),
-    ):
-        with pytest.raises(InputError, match=r"part of the input|two outputs|already exists"):
-            sparse4d(*arguments)
-    assert bag.read_bytes() == before
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [
+        ({"start": 0.25}, [3, 4, 5, 6, 0, 1]),
+        ({"start": 0.2, "end": 0.3}, [2, 3]),
+        ({"start": 0.55}, [0, 1]),
+    ],
+)
+def test_a_window_counts_seconds_through_the_laps(frames, tmp_path, window, expected):
+    again = [(log_ns + 10**10, *row) for log_ns, *row in forms.clean(frames[:2])]
+    path = forms.write_mcap(tmp_path / "a.mcap", forms.clean(frames) + again)
+    stamps = [frame.stamp_ns for frame in open_recording(path)]
+    assert [stamps.index(frame.stamp_ns) for frame in open_recording(path, **window)] == expected
 
 
-def test_sigterm_ends_a_run_cleanly_with_readable_files_under_other_names(
-    frames, tiny_checkpoint, tmp_path
-):
-    lap = forms.clean(frames)
-    path = forms.write_mcap(
-        tmp_path / "a.mcap", [(t + n * 10**9, *row) for n in range(40) for t, *row in lap]
+def test_a_run_decodes_only_its_window(bag, frames, tiny_checkpoint, tmp_path, monkeypatch):
+    prepare, stamps = Perception.prepare, []
+    monkeypatch.setattr(
+        Perception, "prepare", lambda p, f: stamps.append(f.stamp_ns) or prepare(p, f)
     )
-    outputs = "--detections", tmp_path / "d.json", "--bag", tmp_path / "r.mcap"
-    command = sys.executable, "-m", "sparse4d_ros", "run", path, "--checkpoint", tiny_checkpoint
-    with subprocess.Popen([*command, *outputs], stderr=subprocess.PIPE, text=True) as process:
-        while not any(file.read_text().count("\n") > 2 for file in tmp_path.glob(".*.json")):
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.02)
-        os.kill(process.pid, signal.SIGTERM)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 128 + signal.SIGTERM
-    assert sorted(f.name for f in tmp_path.iterdir()) == [
-        "a.mcap",
-        "d.interrupted.json",
-        "r.interrupted.mcap",
-    ]
-    assert read_boxes(tmp_path / "d.interrupted.json")
-    assert read_bag(tmp_path / "r.interrupted.mcap")["/sparse4d/tracks"]
+    command = "run", bag, "--checkpoint", tiny_checkpoint, "--tracks", tmp_path / "t.json"
+    sparse4d(*command, "--start", 0.2, "--end", 0.3)
+    assert stamps == [frame.stamp_ns for frame in frames[2:4]]
+    assert list(json.loads((tmp_path / "t.json").read_text())["results"]) == [*map(str, stamps)]
+    with pytest.raises(InputError, match=r"ends at 0\.5 s"):
+        sparse4d(*command, "--start", 9)
+    with pytest.raises(InputError, match="must end after it starts"):
+        sparse4d(*command, "--start", 2, "--end", 1)
 
 
 def own_rig(frames, distortion):
