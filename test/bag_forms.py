@@ -228,8 +228,12 @@ def strip_definitions(folder):
     return folder
 
 
-def write_ros1(path, rows, tf_type="tf2_msgs/msg/TFMessage"):
-    with rosbag1.Writer(path) as writer:
+def write_ros1(path, rows, tf_type="tf2_msgs/msg/TFMessage", compression=None):
+    writer = rosbag1.Writer(path)
+    writer.chunk_threshold = 4000
+    if compression:
+        writer.set_compression(compression)
+    with writer:
         connections = {}
         for log_ns, topic, message in rows:
             name = message.__msgtype__.replace("tf2_msgs/msg/TFMessage", tf_type)

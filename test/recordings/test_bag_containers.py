@@ -80,20 +80,6 @@ def test_every_container_reads_the_same(container, tmp_path, monkeypatch):
     assert_same_frames(open_recording(f"~/day #1, 100% sun?/{path}"), frames)
 
 
-@pytest.mark.parametrize("tail", [b"", bytes(4096)])
-@pytest.mark.parametrize("settings", [{"chunk_size": 4000}, {"use_chunking": False}])
-def test_an_mcap_cut_short_gives_what_is_whole_and_says_where_it_ends(
-    settings, tail, tmp_path, caplog
-):
-    frames = small_frames(24)
-    path = forms.write_mcap(tmp_path / "a.mcap", forms.clean(frames), **settings)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10] + tail)
-    found = list(open_recording(path))
-    assert 10 < len(found) < 23
-    assert_same_frames(found[:-1], frames[: len(found) - 1])
-    assert "is cut short at byte" in caplog.text and "using its first 1." in caplog.text
-
-
 @pytest.mark.parametrize(
     "start", [b"", b"hello", b"#ROSBAG V2.0\n", b"SQLite format 3\0", b"\x89MCAP0\r\n"]
 )

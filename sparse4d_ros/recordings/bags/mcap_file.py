@@ -1,126 +1,95 @@
-"""An MCAP file, read in log order a chunk at a time, even if it has lost its index."""
+"""An MCAP file, by its own index if that is sound."""
 
-import logging
+import re
 import struct
-from collections import Counter
-from collections.abc import Collection, Iterator
+import zlib
 from contextlib import suppress
-from itertools import islice
-from pathlib import Path
+from io import BytesIO
 from typing import BinaryIO
 
-from mcap.exceptions import McapError
-from mcap.reader import NonSeekingReader, SeekingReader
-from mcap.records import Channel, Chunk, ChunkIndex, McapRecord, Message, Schema
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.data_stream import ReadDataStream
+from mcap.opcode import Opcode
+from mcap.reader import SeekingReader
+from mcap.records import Channel, Chunk, McapRecord, Message, Schema
+from mcap.stream_reader import breakup_chunk
 from mcap.summary import Summary
-from zstandard import ZstdError
 
-from sparse4d_ros.recordings.bags.topics import Record, Topic, topic_name
-
-log = logging.getLogger(__name__)
+from sparse4d_ros.recordings.bags.bag_file import Block, RecordFile, Row
+from sparse4d_ros.recordings.bags.topics import Topic, topic_name
 
 MAGIC = b"\x89MCAP0\r\n"
-_DAMAGE = (McapError, ZstdError, RuntimeError, ValueError, struct.error)
+_PREFIX = struct.Struct("<BQ")  # of every record: its opcode, and the length of the rest
+_END = struct.Struct("<QQI8s")  # where the summary and its offsets start, their CRC, MAGIC
 
 
-class McapFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._counts = Counter[int]()
-        self.start_ns = self._end_ns = 0
-        with path.open("rb") as file:
-            self._summary = self._own_summary(file) or self._rebuild_summary(file)
-        self._topics = {id_: self._topic(c) for id_, c in self._summary.channels.items()}
-        self.counts = Counter[Topic]()
-        for id_, topic in self._topics.items():
-            self.counts[topic] += self._counts[id_]
+class McapFile(RecordFile):
+    # The prefix, two times, a size, a CRC, and a compressor's name, or none and the size again.
+    CHUNK = re.compile(
+        rb"\x06.{4}\0{4}.{16}((?!\0{8}).{8}).{4}(?:\x04\0{3}zstd|\x03\0{3}lz4|\0{4}\1)", re.DOTALL
+    )
 
-    def records(self, topics: Collection[Topic]) -> Iterator[Record]:
-        names = {
-            c.topic for id_, c in self._summary.channels.items() if self._topics[id_] in topics
-        }
-        with self._path.open("rb") as file:
-            if self._summary.chunk_indexes:
-                found = _IndexedReader(file, self._summary).iter_messages(names)
-            else:
-                in_file_order = NonSeekingReader(file).iter_messages(log_time_order=False)
-                found = islice(in_file_order, self._counts.total())
-            for _, channel, message in found:
-                if (topic := self._topics[channel.id]) in topics:
-                    yield Record(message.log_time, topic, message.data)
+    def _index(self) -> None:
+        self._schemas: dict[int, Schema] = {}
+        summary = self._summary()
+        if not (
+            summary
+            and summary.statistics
+            and summary.schemas
+            and summary.channels
+            and summary.chunk_indexes
+        ):
+            self._scan(len(MAGIC))
+            return
+        self._note([*summary.schemas.values(), *summary.channels.values()])
+        self.counts.update(summary.statistics.channel_message_counts)
+        for chunk in summary.chunk_indexes:
+            start, times = (
+                chunk.chunk_start_offset,
+                (chunk.message_start_time, chunk.message_end_time),
+            )
+            channels = tuple(chunk.message_index_offsets)
+            self.blocks.append(Block(*times, start, start + chunk.chunk_length, channels))
 
-    def _topic(self, channel: Channel) -> Topic:
-        schema = self._summary.schemas.get(channel.schema_id)
-        type_name, definition = (schema.name, schema.data) if schema else ("", b"")
-        return Topic(topic_name(channel.topic), type_name, channel.message_encoding, definition)
-
-    def _own_summary(self, file: BinaryIO) -> Summary | None:
-        file.seek(-len(MAGIC), 2)
-        if file.read() != MAGIC:
-            return None
-        file.seek(0)
-        with suppress(*_DAMAGE):
-            summary = SeekingReader(file).get_summary()
-            if summary and summary.schemas and summary.channels and summary.statistics:
-                self._counts.update(summary.statistics.channel_message_counts)
-                self.start_ns = summary.statistics.message_start_time
-                return summary
+    def _summary(self) -> Summary | None:
+        with self.path.open("rb") as file, suppress(Exception):  # damage takes many forms
+            file.seek(-_END.size, 2)
+            start, _, crc, magic = _END.unpack(file.read())
+            if magic != MAGIC or not start:
+                return None
+            file.seek(start)
+            if crc in (0, zlib.crc32(file.read()[: -4 - len(MAGIC)])):
+                file.seek(0)
+                return SeekingReader(file).get_summary()
         return None
 
-    def _rebuild_summary(self, file: BinaryIO) -> Summary:
-        summary, offset = Summary(), 0
-        file.seek(0)
-        size = self._path.stat().st_size
-        try:
-            for record in StreamReader(file, emit_chunks=True, record_size_limit=size).records:
-                if isinstance(record, Chunk):
-                    self._index_chunk(summary, record, offset)
-                else:
-                    self._note(summary, record)
-                offset = file.tell()
-        except _DAMAGE:
-            log.warning(
-                "%s is cut short at byte %d: using its first %.1f s, to log time %.3f",
-                *(self._path, offset, (self._end_ns - self.start_ns) / 1e9, self._end_ns / 1e9),
-            )
-        return summary
+    def _record_size(self, file: BinaryIO) -> int:
+        opcode, length = _PREFIX.unpack(file.read(_PREFIX.size))
+        return 0 if Opcode(opcode) is Opcode.FOOTER else _PREFIX.size + int(length)
 
-    def _index_chunk(self, summary: Summary, chunk: Chunk, offset: int) -> None:
+    def _parse(self, record: bytes) -> list[Row]:
+        if record[0] == Opcode.CHUNK:
+            stream = BytesIO(record)
+            stream.seek(_PREFIX.size)
+            chunk = Chunk.read(ReadDataStream(stream))
+            if stream.tell() != len(record):
+                raise ValueError("a chunk has a wrong length")
+        else:  # the library parses records only from a chunk
+            chunk = Chunk("", record, 0, 0, 0, len(record))
         records = breakup_chunk(chunk, validate_crc=True)
+        self._note(records)
+        return [Row(r.log_time, r.channel_id, r.data) for r in records if isinstance(r, Message)]
+
+    def _note(self, records: list[McapRecord]) -> None:
         for record in records:
-            self._note(summary, record)
-        channels = {record.channel_id: 0 for record in records if isinstance(record, Message)}
-        index = ChunkIndex(
-            chunk_start_offset=offset,
-            message_start_time=chunk.message_start_time,
-            message_end_time=chunk.message_end_time,
-            message_index_offsets=channels,
-            compression=chunk.compression,
-            compressed_size=len(chunk.data),
-            uncompressed_size=chunk.uncompressed_size,
-            chunk_length=0,  # this and the next are never read
-            message_index_length=0,
-        )
-        summary.chunk_indexes.append(index)
+            if isinstance(record, Schema):
+                self._schemas.setdefault(record.id, record)
+            elif isinstance(record, Channel) and record.id not in self.topics:
+                schema = self._schemas.get(record.schema_id)
+                kind, definition = (schema.name, schema.data) if schema else ("", b"")
+                name = topic_name(record.topic)
+                self.topics[record.id] = Topic(name, kind, record.message_encoding, definition)
 
-    def _note(self, summary: Summary, record: McapRecord) -> None:
-        if isinstance(record, Schema):
-            summary.schemas[record.id] = record
-        elif isinstance(record, Channel):
-            summary.channels[record.id] = record
-        elif isinstance(record, Message):
-            self.start_ns = min(self.start_ns, record.log_time) if self._counts else record.log_time
-            self._end_ns = max(self._end_ns, record.log_time)
-            self._counts[record.channel_id] += 1
-
-
-class _IndexedReader(SeekingReader):
-    """Left to itself, the library sorts a file without an index in memory."""
-
-    def __init__(self, file: BinaryIO, summary: Summary) -> None:
-        super().__init__(file, validate_crcs=True)
-        self._given_summary = summary
-
-    def get_summary(self) -> Summary:
-        return self._given_summary
+    def _message_pattern(self) -> bytes:
+        """The prefix, a channel, a sequence number, and a log time within days of the last."""
+        last_ns = self.blocks[-1].last_ns if self.blocks else 0
+        return rb"\x05.{3}\0{5}.{6}(?!\0{8}).{6}" + re.escape(struct.pack("<Q", last_ns)[6:])

@@ -3,88 +3,51 @@
 import heapq
 import logging
 import re
-import sqlite3
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
-from contextlib import closing, contextmanager
-from operator import itemgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Any
 
 import zstandard
-from rosbags import rosbag1
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.recordings.bags.mcap_file import MAGIC, McapFile
-from sparse4d_ros.recordings.bags.topics import Kind, Record, Topic, topic_name
+from sparse4d_ros.recordings.bags import mcap_file, ros1_file, sqlite_file
+from sparse4d_ros.recordings.bags.bag_file import BagFile
+from sparse4d_ros.recordings.bags.topics import Kind, Record, Topic
 
 log = logging.getLogger(__name__)
 
-_BAG_FILE = re.compile(r"[^.].*\.(mcap|db3|bag)(\.zstd?)?")
-
-
-class SqliteFile:
-    def __init__(self, path: Path) -> None:
-        has_journal = path.with_name(f"{path.name}-wal").exists()  # left by a power loss
-        self._uri = f"{path.absolute().as_uri()}?{'mode=ro' if has_journal else 'immutable=1'}"
-        definitions = {}
-        if list(self._query("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'")):
-            columns = "topic_type, CAST(encoded_message_definition AS BLOB)"
-            definitions = dict(self._query(f"SELECT {columns} FROM message_definitions"))
-        rows = self._query("SELECT id, name, type, serialization_format FROM topics")
-        self._topics = {
-            id_: Topic(topic_name(name), type_name, encoding, definitions.get(type_name, b""))
-            for id_, name, type_name, encoding in rows
-        }
-        counts = dict(self._query("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
-        self.counts = Counter[Topic]()
-        for id_, topic in self._topics.items():
-            self.counts[topic] += counts.get(id_, 0)
-        [(self.start_ns,)] = self._query("SELECT coalesce(min(timestamp), 0) FROM messages")
-
-    def records(self, topics: Collection[Topic]) -> Iterator[Record]:
-        ids = ", ".join(str(int(id_)) for id_, topic in self._topics.items() if topic in topics)
-        rows = f"SELECT timestamp, topic_id, data FROM messages WHERE topic_id IN ({ids})"
-        for log_ns, id_, data in self._query(f"{rows} ORDER BY timestamp"):
-            yield Record(log_ns, self._topics[id_], data)
-
-    def _query(self, sql: str) -> Iterator[Any]:
-        with closing(sqlite3.connect(self._uri, uri=True, check_same_thread=False)) as database:
-            yield from database.execute(sql)
-
-
-class Ros1File:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.counts = Counter[Topic]()
-        with rosbag1.Reader(path) as reader:
-            self._topics = {
-                c.id: Topic(topic_name(c.topic), c.msgtype, "ros1", c.msgdef.data.encode())
-                for c in reader.connections
-            }
-            for connection in reader.connections:
-                self.counts[self._topics[connection.id]] += connection.msgcount
-            self.start_ns = reader.start_time
-
-    def records(self, topics: Collection[Topic]) -> Iterator[Record]:
-        with rosbag1.Reader(self._path) as reader:
-            wanted = [c for c in reader.connections if self._topics[c.id] in topics]
-            for connection, log_ns, data in reader.messages(wanted):
-                yield Record(log_ns, self._topics[connection.id], data)
-
-
-BagFile: TypeAlias = McapFile | SqliteFile | Ros1File
+_BAG_FILE = re.compile(r"[^.].*\.(mcap|db3|bag|bag\.active)(\.zstd?)?")
+_FORMATS: dict[bytes, type[BagFile]] = {
+    mcap_file.MAGIC: mcap_file.McapFile,
+    ros1_file.MAGIC: ros1_file.Ros1File,
+    sqlite_file.MAGIC: sqlite_file.SqliteFile,
+}
 
 
 class Storage:
+    """Whatever is whole is read. What is not is skipped, with a warning."""
+
     def __init__(self, path: Path) -> None:
         self.paths = _files_of(path)
         self._unpacked: list[TemporaryDirectory[str]] = []
-        self._files = {file: self._open(file) for file in self.paths}
+        self._undecodable: set[Topic] = set()
+        self._files: list[BagFile] = []
+        faults = []
+        for part in self.paths:
+            try:
+                self._files.append(self._open(part, shown=part))
+            except InputError as error:
+                faults.append(error)
+        if not self._files:
+            raise faults[0]
+        for fault in faults:
+            log.warning("skipping a file: %s", fault)
         self.counts = Counter[Topic]()
-        for file in self._files.values():
-            self.counts.update(file.counts)
+        for file in self._files:
+            for channel, topic in file.topics.items():
+                self.counts[topic] += file.counts[channel]
 
     def names(self, kind: Kind) -> list[str]:
         return list(dict.fromkeys(topic.name for topic in self.counts if topic.kind is kind))
@@ -94,61 +57,60 @@ class Storage:
 
     def records(self, topics: Collection[Topic]) -> Iterator[Record]:
         """The topics' messages from all files, in log order and not yet decoded."""
-        streams = (self._records(path, topics) for path in self._files)
-        for log_ns, topic, data in heapq.merge(*streams, key=itemgetter(0)):
-            if topic is not None:
-                yield Record(log_ns, topic, data)
+        blocks = []
+        for file in self._files:
+            ids = {channel for channel, topic in file.topics.items() if topic in topics}
+            blocks += [(b, file, ids) for b in file.blocks if ids.intersection(b.channels or ids)]
+        waiting: list[tuple[int, int, int, Record]] = []  # blocks may overlap in time
+        for order, (block, file, ids) in enumerate(sorted(blocks, key=lambda b: b[0].first_ns)):
+            while waiting and waiting[0][0] <= block.first_ns:
+                yield heapq.heappop(waiting)[-1]
+            for index, record in enumerate(file.records(block, ids)):
+                heapq.heappush(waiting, (record.log_ns, order, index, record))
+        yield from (entry[-1] for entry in sorted(waiting))
 
     def messages(self, names: Collection[str]) -> Generator[tuple[int, Topic, Any], None, None]:
         """Log time, topic and message. One that does not decode is skipped, with a warning."""
         topics = {topic for topic in self.counts if topic.name in names and topic.kind}
-        warned = set()
         for log_ns, topic, data in self.records(topics):
             try:
                 message = topic.decode(data)
             except Exception as error:  # each serialisation has its own kinds
-                if topic not in warned:
+                if topic not in self._undecodable:
                     log.warning("skipping messages on %s that do not decode: %s", topic.name, error)
-                warned.add(topic)
+                self._undecodable.add(topic)
             else:
                 yield log_ns, topic, message
 
-    def _records(
-        self, path: Path, topics: Collection[Topic]
-    ) -> Iterator[tuple[int, Topic | None, bytes]]:
-        file = self._files[path]
-        if wanted := {topic for topic in topics if file.counts[topic]}:
-            yield file.start_ns, None, b""  # so that a split is not opened before its time
-            with _damage_explained(path):
-                yield from file.records(wanted)
+    def _open(self, path: Path, shown: Path) -> BagFile:
+        with path.open("rb") as stream:
+            start = stream.read(16)
+        if start.startswith(zstandard.FRAME_HEADER):
+            return self._open(self._unpack(path, shown), shown)
+        kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), None)
+        if kind is None:
+            what = "neither MCAP, sqlite3 nor ROS 1's format" if start else "empty or cut short"
+            raise InputError(f"{shown} is not a bag: it is {what}")
+        try:
+            file = kind(path, shown)
+        except Exception as error:  # each format has its own kinds
+            raise InputError(f"{shown} is damaged: {error}") from None
+        if not file.blocks:
+            raise InputError(f"{shown} holds no message that can be read")
+        return file
 
-    def _open(self, path: Path) -> BagFile:
-        with path.open("rb") as file:
-            start = file.read(16)
-        with _damage_explained(path):
-            if start.startswith(zstandard.FRAME_HEADER):
-                return self._open(self._unpack(path))
-            for magic, kind in (MAGIC, McapFile), (b"SQLite", SqliteFile), (b"#ROSBAG", Ros1File):
-                if start.startswith(magic):
-                    return kind(path)
-        raise InputError(f"{path} is not a bag: it is neither MCAP, sqlite3 nor ROS 1's format")
-
-    def _unpack(self, path: Path) -> Path:
+    def _unpack(self, path: Path, shown: Path) -> Path:
         self._unpacked.append(TemporaryDirectory(prefix="sparse4d-"))
         unpacked = Path(self._unpacked[-1].name, path.stem)
-        with path.open("rb") as source, unpacked.open("wb") as target:
-            zstandard.ZstdDecompressor().copy_stream(source, target)
+        try:
+            with path.open("rb") as source, unpacked.open("wb") as target:
+                zstandard.ZstdDecompressor().copy_stream(source, target)
+        except zstandard.ZstdError as error:
+            log.warning("%s is damaged: using as much as can be unpacked (%s)", shown, error)
+        except OSError as error:
+            cause = f"{error.strerror}, unpacking into {gettempdir()} (TMPDIR chooses the folder)"
+            raise OSError(error.errno, cause, str(shown)) from None
         return unpacked
-
-
-@contextmanager
-def _damage_explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError):
-        raise
-    except Exception as error:  # three formats and three compressors, each with its own kinds
-        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def _files_of(path: Path) -> list[Path]:
