@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 
-from cv_bridge import CvBridge
 from rclpy.exceptions import InvalidHandle
 from rclpy.node import Node
 from sensor_msgs.msg import Image
@@ -11,6 +10,7 @@ from std_msgs.msg import Float32, Header
 from vision_msgs.msg import Detection3DArray
 
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.messages.results import ResultMessages
@@ -31,7 +31,6 @@ class ResultPublishers:
         self._image = node.create_publisher(Image, "~/debug_image", 2)
         self._messages = ResultMessages(make)
         self.markers = MarkerPublisher(node)
-        self._bridge = CvBridge()
         # Drawing takes as long as a small model does, so it must not hold the next frame back.
         self._to_draw = Newest[tuple[Result, Header, float]]()
         threading.Thread(target=self._draw_forever, name="drawing", daemon=True).start()
@@ -58,7 +57,6 @@ class ResultPublishers:
 
     def _draw(self, result: Result, header: Header, min_score: float) -> None:
         picture = draw_overview(result.frame, result.tracks, min_score)
-        image = self._bridge.cv2_to_imgmsg(picture, "rgb8")
-        image.header = header
+        image = make.image(Picture.from_rgb(picture), header)
         with suppress(InvalidHandle):  # the node may have ended meanwhile
             self._image.publish(image)
