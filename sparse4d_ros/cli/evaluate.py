@@ -1,13 +1,11 @@
 """`sparse4d eval`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sparse4d_ros.cli import options
-from sparse4d_ros.errors import missing_extra
 from sparse4d_ros.perception.settings import PerceptionSettings
 
 
@@ -25,8 +23,6 @@ def evaluate(
     json: Annotated[Path | None, Option(help="Also write the scores to this file.")] = None,
 ) -> None:
     """Score a model: mAP, NDS, AMOTA and more. On nuScenes, the default split is val."""
-    if not all(map(find_spec, ("nuscenes", "motmetrics", "pandas"))):
-        raise missing_extra("scoring needs nuscenes-devkit", "eval")
     from sparse4d_ros.evaluation import report
     from sparse4d_ros.evaluation.dataroot import evaluate
     from sparse4d_ros.files import check_output

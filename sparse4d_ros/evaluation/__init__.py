@@ -1,1 +1,1 @@
-"""Scores, by nuscenes-devkit's own code."""
+"""Scores, as nuScenes' benchmarks define them."""

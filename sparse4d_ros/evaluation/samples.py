@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from sparse4d_ros.geometry.annotations import Annotations
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.recordings.nuscenes.categories import attribute_of
-from sparse4d_ros.recordings.nuscenes.conventions import box_columns
 
+MATCH_M = 2.0  # within which a box counts as found, for the error terms and for tracking
 CYCLES = ("bicycle", "motorcycle")
 BOX = np.dtype(
     [
@@ -20,7 +21,7 @@ BOX = np.dtype(
         ("range_m", "f8"),
         ("translation", "f8", 3),
         ("size", "f8", 3),
-        ("rotation", "f8", 4),
+        ("yaw", "f8"),
         ("velocity", "f8", 2),
         ("step", "f8", 2),  # the move since the frame before, scored or not; NaN if it is new
     ]
@@ -42,15 +43,19 @@ def box_rows(boxes: Boxes, before: Boxes | None, ego: Floats) -> np.ndarray:
     rows["id"], rows["name"] = boxes.ids, boxes.names
     rows["score"] = getattr(boxes, "scores", -1.0)
     rows["range_m"] = np.linalg.norm(boxes.centers[:, :2] - ego[:2], axis=1)
-    rows["step"] = np.nan
-    for name, column in box_columns(boxes).items():
-        rows[name] = column
+    rows["translation"], rows["size"], rows["yaw"] = boxes.centers, boxes.sizes, boxes.yaws
+    rows["velocity"], rows["step"] = boxes.velocities[:, :2], np.nan
     speeds = np.linalg.norm(rows["velocity"], axis=1)
     rows["attribute"] = list(map(attribute_of, rows["name"], speeds))
     if before is not None:
         _, now, then = np.intersect1d(boxes.ids, before.ids, return_indices=True)
         rows["step"][now] = boxes.centers[now, :2] - before.centers[then, :2]
     return rows
+
+
+def center_distances(rows: np.ndarray, columns: np.ndarray) -> Floats:
+    """Seen from above."""
+    return np.asarray(cdist(rows["translation"][:, :2], columns["translation"][:, :2]))
 
 
 def kept_rows(

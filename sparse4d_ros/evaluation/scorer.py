@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
-from nuscenes.eval.common.config import config_factory
 
-from sparse4d_ros.evaluation.detection import CONFIG_NAME, detection_scores
+from sparse4d_ros.evaluation.detection import detection_scores
 from sparse4d_ros.evaluation.samples import Sample, box_rows, kept_rows
 from sparse4d_ros.evaluation.steadiness import steadiness_scores
 from sparse4d_ros.evaluation.tracking import tracking_scores
@@ -19,6 +18,13 @@ from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.results import Detections, Tracks
 
 BAND_EDGES_M = (0, 15, 30, 50)
+SHORT_RANGES_M = {
+    "pedestrian": 40,
+    "motorcycle": 40,
+    "bicycle": 40,
+    "traffic_cone": 30,
+    "barrier": 30,
+}
 TRACKED_PROBABILITY = 0.2  # the authors' tracker reports the boxes above this
 
 
@@ -26,9 +32,8 @@ class Scorer:
     """A class is scored up to nuScenes' range for it or `range_m`, whichever is less."""
 
     def __init__(self, classes: Sequence[str], range_m: float = math.inf) -> None:
-        official = config_factory(CONFIG_NAME).class_range
         self.ranges_m = {
-            name: float(min(official.get(name, max(official.values())), range_m))
+            name: float(min(SHORT_RANGES_M.get(name, BAND_EDGES_M[-1]), range_m))
             for name in classes
         }
         self._samples: list[Sample] = []

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
-from sparse4d_ros.evaluation.samples import Sample
-
-MATCH_M = 2.0  # the devkit's limit for its error terms
+from sparse4d_ros.evaluation.samples import MATCH_M, Sample, center_distances
 
 
 def steadiness_scores(samples: Sequence[Sample], output: str) -> dict[str, float]:
@@ -25,7 +22,7 @@ def steadiness_scores(samples: Sequence[Sample], output: str) -> dict[str, float
 
 
 def _matched(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distances = cdist(truth["translation"][:, :2], found["translation"][:, :2])
+    distances = center_distances(truth, found)
     distances[truth["name"][:, None] != found["name"]] = MATCH_M
     rows, columns = linear_sum_assignment(np.minimum(distances, MATCH_M))
     close = distances[rows, columns] < MATCH_M

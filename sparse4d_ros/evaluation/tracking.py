@@ -1,44 +1,41 @@
-"""AMOTA, AMOTP and ID switches, from the devkit's interpolation, thresholds, matching and formulas.
+"""AMOTA, AMOTP and ID switches, as nuScenes' tracking benchmark defines them."""
 
-Its own driver matches every scene again at each of 40 thresholds, and spends most of its time on
-figures that are not reported here. This one matches a scene once for each set of tracks.
-"""
-
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import groupby
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from nuscenes.eval.common.config import config_factory
-from nuscenes.eval.tracking.algo import TrackingEvaluation
-from nuscenes.eval.tracking.data_classes import TrackingBox, TrackingConfig
-from nuscenes.eval.tracking.loaders import interpolate_tracks
-from nuscenes.eval.tracking.metrics import mota_custom, motar
-from nuscenes.eval.tracking.mot import MOTAccumulatorCustom
-from scipy.spatial.distance import cdist
+from scipy.optimize import linear_sum_assignment
 
-from sparse4d_ros.evaluation.samples import Sample
+from sparse4d_ros.evaluation.samples import MATCH_M, Sample, center_distances
+from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.recordings.nuscenes.categories import UNTRACKED_CLASSES
 
-Frames: TypeAlias = list[list[TrackingBox]]
+RECALLS = np.linspace(0.1, 1, 40).round(12)[::-1]
+FORBIDDEN = 1e6  # the cost of a pair too far apart, so that as many as possible are matched
 
-CONFIG_NAME = "tracking_nips_2019"
+
+class _Events(NamedTuple):
+    """What happened at one score threshold. A switch is a pair whose object had another ID."""
+
+    match_scores: list[float]
+    switches: int
+    false_boxes: int
+    distance_m: float  # summed over matches and switches
 
 
 def tracking_scores(samples: Sequence[Sample], output: str) -> dict[str, Any]:
     """Over the classes that have a true box, less those that nuScenes does not track."""
-    truths, found = [s.truth for s in samples], [s.outputs[output] for s in samples]
-    config = _config_for(_tracked_names([*truths, *found]))
     scenes = []
     for _, group in groupby(samples, key=lambda sample: sample.scene):
-        scene = {sample.stamp_ns: sample for sample in group}
-        truth = _interpolated({stamp: sample.truth for stamp, sample in scene.items()})
-        tracks = _interpolated({stamp: sample.outputs[output] for stamp, sample in scene.items()})
-        scenes.append((truth, tracks))
+        stamps, truth, tracks = zip(
+            *((one.stamp_ns, one.truth, one.outputs[output]) for one in group), strict=True
+        )
+        scenes.append((_interpolated(stamps, truth), _interpolated(stamps, tracks)))
+    names = {name for sample in samples for name in sample.truth["name"]} - {*UNTRACKED_CLASSES}
     classes = {
-        name: _ClassEvaluation([_Scene(*scene, name, config) for scene in scenes], config).scores()
-        for name in _tracked_names(truths)
+        name: _class_scores([_Scene(*one, name) for one in scenes]) for name in sorted(names)
     }
     if not classes:
         return {"AMOTA": np.nan, "AMOTP": np.nan, "IDS": 0, "all_switches": 0, "classes": {}}
@@ -53,123 +50,92 @@ def tracking_scores(samples: Sequence[Sample], output: str) -> dict[str, Any]:
 class _Scene:
     """One class in one scene."""
 
-    def __init__(self, truth: Frames, tracks: Frames, name: str, config: TrackingConfig) -> None:
+    def __init__(self, truths: list[np.ndarray], tracks: list[np.ndarray], name: str) -> None:
         self._frames = []
-        for frame in zip(truth, tracks, strict=True):
-            true, found = ([box for box in boxes if box.tracking_name == name] for boxes in frame)
-            distances = cdist(_positions(true), _positions(found))
-            distances[distances >= config.dist_th_tp] = np.nan
-            scores = np.array([box.tracking_score for box in found])
-            self._frames.append((_ids(true), _ids(found), scores, distances))
+        for frame in zip(truths, tracks, strict=True):
+            truth, found = (rows[rows["name"] == name] for rows in frame)
+            distances = center_distances(truth, found)
+            self._frames.append((truth["id"].tolist(), found["id"], found["score"], distances))
         self.true_boxes = sum(len(true_ids) for true_ids, *_ in self._frames)
         self._scores = np.concatenate([scores for _, _, scores, _ in self._frames])
-        self._matched: dict[int, tuple[Counter[str], list[float]]] = {}
+        self._events: dict[int, _Events] = {}
 
-    def matched(self, threshold: float) -> tuple[Counter[str], list[float]]:
-        """The count of each kind of event with the summed `distance`, and the matches' scores."""
-        box_count = int((self._scores >= threshold).sum())
-        if box_count not in self._matched:
-            self._matched[box_count] = self._match(threshold)
-        return self._matched[box_count]
+    def events(self, threshold: float) -> _Events:
+        boxes = int((self._scores >= threshold).sum())
+        if boxes not in self._events:  # many thresholds keep the same boxes
+            self._events[boxes] = self._follow(threshold, boxes)
+        return self._events[boxes]
 
-    def _match(self, threshold: float) -> tuple[Counter[str], list[float]]:
-        accumulator = MOTAccumulatorCustom()
-        score_of: dict[int, dict[int, float]] = {}
-        totals: Counter[str] = Counter()
+    def _follow(self, threshold: float, boxes: int) -> _Events:
+        last_ids: dict[int, int] = {}
+        match_scores, switches, distance_m = [], 0, 0.0
         for true_ids, ids, scores, distances in self._frames:
             kept = scores >= threshold
-            if not (len(true_ids) and kept.any()):
-                totals.update(MISS=len(true_ids), FP=int(kept.sum()))
-                continue
-            frame = len(score_of)
-            accumulator.update(true_ids, ids[kept], distances[:, kept], frameid=frame)
-            score_of[frame] = dict(zip(ids, scores, strict=True))
-        if not score_of:
-            return totals, []
-        events = accumulator.events
-        kinds, ids = events["Type"].to_numpy(), events["HId"].to_numpy()
-        totals.update(kinds)
-        totals["distance"] = events["D"].to_numpy()[np.isin(kinds, ("MATCH", "SWITCH"))].sum()
-        matches = np.flatnonzero(kinds == "MATCH")
-        frames = events.index.get_level_values(0).to_numpy()
-        return totals, [score_of[frames[event]][ids[event]] for event in matches]
+            ids, scores, distances = ids[kept], scores[kept], distances[:, kept]
+            for row, column in _pairs([*map(last_ids.get, true_ids)], ids.tolist(), distances):
+                if last_ids.get(true_ids[row], ids[column]) == ids[column]:
+                    match_scores.append(scores[column])
+                else:
+                    switches += 1
+                last_ids[true_ids[row]] = ids[column]
+                distance_m += distances[row, column]
+        return _Events(match_scores, switches, boxes - len(match_scores) - switches, distance_m)
 
 
-class _ClassEvaluation(TrackingEvaluation):
-    def __init__(self, scenes: list[_Scene], config: TrackingConfig) -> None:
-        self._scenes, self._worst = scenes, config.metric_worst
-        self.min_recall, self.num_thresholds = config.min_recall, config.num_thresholds
-
-    def accumulate_threshold(self, threshold: float | None = None) -> tuple[Any, list[float]]:
-        totals: Counter[str] = Counter()
-        all_scores = []
-        for scene in self._scenes:
-            events, scores = scene.matched(-np.inf if threshold is None else threshold)
-            totals.update(events)
-            all_scores += scores
-        return totals, all_scores
-
-    def scores(self) -> dict[str, Any]:
-        boxes = sum(scene.true_boxes for scene in self._scenes)
-        thresholds, _ = self.compute_thresholds(boxes)
-        motas, motars, motps, switches = np.full((4, len(thresholds)), np.nan)
-        for index in np.flatnonzero(np.isfinite(thresholds)):
-            events, _ = self.accumulate_threshold(thresholds[index])
-            faults = events["MISS"], events["SWITCH"], events["FP"]
-            motas[index], switches[index] = mota_custom(None, *faults, boxes), events["SWITCH"]
-            if events["MATCH"]:
-                motars[index] = motar(None, events["MATCH"], *faults, boxes)
-                motps[index] = events["distance"] / (events["MATCH"] + events["SWITCH"])
-        return {
-            "AMOTA": float(np.nan_to_num(motars, nan=self._worst["amota"]).mean()),
-            "AMOTP": float(np.nan_to_num(motps, nan=self._worst["amotp"]).mean()),
-            "IDS": int(switches[np.nanargmax(motas)]) if np.isfinite(motas).any() else 0,
-            "all_switches": self.accumulate_threshold()[0]["SWITCH"],
-        }
+def _pairs(last_ids: list[int | None], ids: list[int], distances: Floats) -> list[tuple[int, int]]:
+    """CLEAR MOT's matching: an object keeps its last track while that is near; the rest pair up."""
+    costs = np.where(distances < MATCH_M, distances, FORBIDDEN)
+    column_of: dict[int | None, int] = {id_: column for column, id_ in enumerate(ids)}
+    pairs = []
+    for row, id_ in enumerate(last_ids):
+        if id_ in column_of and costs[row, column := column_of[id_]] < FORBIDDEN:
+            pairs.append((row, column))
+            costs[row] = costs[:, column] = FORBIDDEN
+    others = zip(*linear_sum_assignment(costs), strict=True)
+    return pairs + [pair for pair in others if costs[pair] < FORBIDDEN]
 
 
-def _tracked_names(samples: Iterable[np.ndarray]) -> list[str]:
-    return sorted({name for rows in samples for name in rows["name"]} - set(UNTRACKED_CLASSES))
+def _class_scores(scenes: list[_Scene]) -> dict[str, Any]:
+    def events(threshold: float) -> _Events:
+        scores, *counts = zip(*(scene.events(threshold) for scene in scenes), strict=True)
+        return _Events([score for some in scores for score in some], *map(sum, counts))
+
+    boxes, of_all = sum(scene.true_boxes for scene in scenes), events(-np.inf)
+    scores = sorted(of_all.match_scores, reverse=True)
+    reached = np.arange(1, len(scores) + 1) / boxes
+    motar_sum, motps, best_mota, switches = 0.0, np.full(len(RECALLS), MATCH_M), -1.0, 0
+    for index in np.flatnonzero(len(scores) / boxes >= RECALLS):
+        at = events(np.interp(RECALLS[index], reached, scores))
+        matches = len(at.match_scores)
+        if (mota := max(0, matches - at.false_boxes) / boxes) > best_mota:
+            best_mota, switches = mota, at.switches
+        if matches:
+            motar_sum += max(0, 1 - at.false_boxes / matches)
+            motps[index] = at.distance_m / (matches + at.switches)
+    means = {"AMOTA": motar_sum / len(RECALLS), "AMOTP": float(motps.mean())}
+    return means | {"IDS": switches, "all_switches": of_all.switches}
 
 
-def _config_for(names: list[str]) -> TrackingConfig:
-    """Building a config is how the devkit learns which class names to accept."""
-    official = config_factory(CONFIG_NAME).serialize()
-    classes = {"tracking_names": names, "class_range": dict.fromkeys(names, np.inf)}
-    return TrackingConfig.deserialize(official | classes)
-
-
-def _interpolated(rows_by_stamp: dict[int, np.ndarray]) -> Frames:
-    """As the devkit scores them: a track has one score, its mean, and no holes."""
-    tracked = {
-        stamp: rows[~np.isin(rows["name"], UNTRACKED_CLASSES)]
-        for stamp, rows in rows_by_stamp.items()
-    }
-    scores = defaultdict(list)
-    for rows in tracked.values():
-        for id_, score in rows[["id", "score"]].tolist():
-            scores[id_].append(score)
-    means = {id_: float(np.mean(values)) for id_, values in scores.items()}
-    boxes = {
-        stamp: [
-            TrackingBox(
-                translation=row["translation"],
-                size=row["size"],
-                rotation=row["rotation"],
-                tracking_id=int(row["id"]),
-                tracking_name=row["name"],
-                tracking_score=means[row["id"]],
-            )
-            for row in rows
-        ]
-        for stamp, rows in tracked.items()
-    }
-    return list(interpolate_tracks(boxes).values())
-
-
-def _positions(boxes: list[TrackingBox]) -> np.ndarray:
-    return np.reshape([box.translation[:2] for box in boxes], (-1, 2))
-
-
-def _ids(boxes: list[TrackingBox]) -> np.ndarray:
-    return np.array([box.tracking_id for box in boxes], np.int64)
+def _interpolated(stamps_ns: Sequence[int], frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """As nuScenes scores them: a track has one score, its mean, and no holes."""
+    frames = [rows[~np.isin(rows["name"], UNTRACKED_CLASSES)] for rows in frames]
+    tracks = defaultdict(list)
+    for index, rows in enumerate(frames):
+        for box in rows:  # each is a view into its frame
+            tracks[int(box["id"])].append((index, box))
+    filled: list[list[np.void]] = [[] for _ in frames]
+    for track in tracks.values():
+        score = np.mean([box["score"] for _, box in track])
+        for _, box in track:
+            box["score"] = score
+        for (start, before), (end, after) in pairwise(track):
+            for index in range(start + 1, end):
+                # nuscenes-devkit gives the farther box the greater weight, so official scores do.
+                weight = (stamps_ns[end] - stamps_ns[index]) / (stamps_ns[end] - stamps_ns[start])
+                box = after.copy()
+                for column in ("translation", "score"):
+                    box[column] = (1 - weight) * before[column] + weight * after[column]
+                filled[index].append(box)
+    return [
+        np.append(rows, np.array(new, rows.dtype)) for rows, new in zip(frames, filled, strict=True)
+    ]

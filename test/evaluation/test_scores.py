@@ -57,6 +57,7 @@ def test_the_ground_truth_scores_ap_1_in_every_class(nuscenes):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scores_are_those_the_devkit_gives_our_result_files(nuscenes, tmp_path):
+    pytest.importorskip("nuscenes")
     from nuscenes import NuScenes
     from nuscenes.eval.common.config import config_factory
     from nuscenes.eval.detection.evaluate import DetectionEval

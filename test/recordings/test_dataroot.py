@@ -9,6 +9,7 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.recordings.nuscenes import tables as dataroot_tables
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES, label_of
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
+from sparse4d_ros.recordings.nuscenes.splits import scenes_of_split
 
 AUTHORS_ORDER = ["FRONT", "FRONT_RIGHT", "FRONT_LEFT", "BACK", "BACK_LEFT", "BACK_RIGHT"]
 
@@ -45,6 +46,7 @@ def test_boston_has_the_stamps_poses_and_projections_of_the_authors_loader(nusce
 
 
 def test_boxes_and_velocities_are_the_devkits(nuscenes):
+    pytest.importorskip("nuscenes")
     from nuscenes import NuScenes
     from nuscenes.eval.detection.utils import category_to_detection_name
 
@@ -96,6 +98,13 @@ def test_val_is_the_default_only_on_nuscenes(nuscenes, boston):
         Dataroot(boston).scene_names(default_split="train")
     edit(boston, "log", lambda rows: [row | {"location": "our-yard"} for row in rows])
     assert Dataroot(boston).scene_names(default_split="train") == ["scene-0103"]
+
+
+def test_the_official_splits_are_the_devkits(tmp_path):
+    for split, scenes in (
+        pytest.importorskip("nuscenes.utils.splits").create_splits_scenes().items()
+    ):
+        assert sorted(scenes_of_split(tmp_path, split, is_nuscenes=True)) == sorted(scenes)
 
 
 def test_a_dataroot_may_list_its_own_splits(boston):

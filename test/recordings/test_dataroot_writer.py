@@ -55,6 +55,7 @@ def test_boxes_and_points_come_back(given, written):
 
 
 def test_the_devkit_opens_it_and_finds_the_same_boxes(given, written):
+    pytest.importorskip("nuscenes")
     from nuscenes import NuScenes
     from nuscenes.eval.detection.utils import category_to_detection_name
     from nuscenes.utils.data_classes import LidarPointCloud
