@@ -10,7 +10,8 @@ from sparse4d_ros.simulation.scenes import generate_scene
 
 @pytest.fixture(scope="module")
 def scenes():
-    return [list(generate_scene(1001, index, keyframes=range(20))) for index in range(3)]
+    """Nothing was trained or tuned on this seed. Keep it so."""
+    return [list(generate_scene(2718, index, keyframes=range(20))) for index in range(3)]
 
 
 def score(scenes, precision):
@@ -27,10 +28,10 @@ def score(scenes, precision):
 def test_the_demo_model_keeps_its_score(scenes):
     scorer = score(scenes, "fp32")
     found = scorer.detection_scores() | scorer.tracking_scores("tracks")
-    pinned = {"mAP": 0.901, "mAVE": 0.161, "mAOE": 0.043, "AMOTA": 0.916}
+    pinned = {"mAP": 0.932, "mAVE": 0.146, "mAOE": 0.019, "AMOTA": 0.959}
     assert {name: found[name] for name in pinned} == pytest.approx(pinned, abs=0.02)
 
 
 @pytest.mark.parametrize("precision", [pytest.param("bf16", marks=needs_bfloat16), "int8"])
 def test_lower_precision_costs_little(scenes, precision):
-    assert score(scenes, precision).detection_scores()["mAP"] > 0.891
+    assert score(scenes, precision).detection_scores()["mAP"] > 0.922
