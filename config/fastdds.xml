@@ -4,7 +4,8 @@
   segment is 0.5 MB, less than one raw image, so best-effort publishers lose nearly every frame.
   It is the sender's segment that counts: give this file to the camera driver too.
 
-  It adds no network transport, so ROS's localhost settings keep their effect.
+  It adds no network transport, so ROS's localhost settings keep their effect. Fast DDS drops a
+  whole file over one tag that it does not know, so this holds only tags of both versions 2 and 3.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -29,11 +30,4 @@
       </builtin>
     </rtps>
   </participant>
-
-  <!-- For a reliable driver without this file, whose images overrun its own small segment. -->
-  <subscriber profile_name="ask_again_at_once" is_default_profile="true">
-    <times>
-      <heartbeatResponseDelay><sec>0</sec><nanosec>100000</nanosec></heartbeatResponseDelay>
-    </times>
-  </subscriber>
 </profiles>

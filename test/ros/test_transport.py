@@ -62,4 +62,5 @@ def test_complete_sets_arrive(node, form, reliability):
 @pytest.mark.parametrize("variable", PROFILE_VARIABLES)
 def test_the_users_own_profile_is_left_alone(variable):
     assert dds_profile({variable: "mine.xml"}) == {}
-    assert dds_profile({"ROS_LOCALHOST_ONLY": "1"}) in (PROFILE, {})
+    for path in dds_profile({"ROS_LOCALHOST_ONLY": "1"}).values():
+        assert "udpv4" not in Path(path).read_text()
