@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>sparse4d_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Streaming Sparse4D for ROS 2: 3D detection and tracking from surround cameras</description>
   <!-- The format demands an address. The project has no mailbox, and .invalid never resolves. -->
   <maintainer email="no-mailbox@sparse4d-ros.invalid">The sparse4d_ros maintainers</maintainer>
@@ -16,7 +16,6 @@
   <depend>geometry_msgs</depend>
   <depend>std_msgs</depend>
 
-  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

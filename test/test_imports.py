@@ -20,7 +20,7 @@ ORDER = [
     *("checkpoints", "views", "runtimes", "tracking", "perception", "inference", "drawing"),
     *("recordings", "offline", "simulation", "training", "evaluation", "ros", "cli"),
 ]
-ROS = ("rclpy", "tf2_", "message_filters", "cv_bridge", "launch", "sparse4d_ros.msg")
+ROS = ("rclpy", "tf2_", "message_filters", "launch", "sparse4d_ros.msg")
 
 
 def imports():

@@ -2,7 +2,14 @@ from importlib.util import find_spec
 
 import pytest
 
-collect_ignore_glob = [] if find_spec("rclpy") else ["test_*.py"]
+
+class NeedsRos(pytest.Module):
+    def collect(self):
+        pytest.skip("needs ROS 2: run scripts/test")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return None if find_spec("rclpy") else NeedsRos.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session")
