@@ -2,7 +2,7 @@
 name: demo
 classes: [car, truck, bus, bicycle, pedestrian, traffic_cone]
 range_m: 35
-input: {height: 192, width: 576, focal_px: [277, 465], horizon_row: [27, 54]}
+input: {height: 192, width: 576, focal_px: [277, 465], horizon_row: [27, 54], rig: generated}
 backbone: {kind: compact, channels: [16, 32, 64, 96], blocks: [1, 2, 2]}
 decoder: {width: 64, layers: 4, groups: 4, instances: 128, remembered: 64, outputs: 64, position_scale_m: 15}
 weights: demo.safetensors

@@ -2,7 +2,7 @@
 name: sparse4dv3_r50
 classes: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle, pedestrian, traffic_cone]
 range_m: 50
-input: {height: 256, width: 704, focal_px: [320, 590], horizon_row: [40, 100]}
+input: {height: 256, width: 704, focal_px: [320, 590], horizon_row: [40, 100], rig: nuscenes}
 backbone: {kind: resnet, blocks: [3, 4, 6, 3], pretrained: resnet50.tv_in1k}
 decoder:
   width: 256

@@ -1,14 +1,16 @@
 """From a model's name and a checkpoint to a network, with every tensor accounted for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
 
 from sparse4d_ros.checkpoints import authors
 from sparse4d_ros.checkpoints.download import own_weights
-from sparse4d_ros.checkpoints.model_files import DEFAULT_MODEL, load_spec
+from sparse4d_ros.checkpoints.model_files import DEFAULT_MODEL, find_model_file, load_spec
 from sparse4d_ros.checkpoints.tensor_files import read_tensors
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.files import MODELS
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import ModelSpec
 
@@ -21,12 +23,24 @@ def load_network(model: str | Path | None, checkpoint: str | Path | None) -> Spa
     if spec is None:
         spec = load_spec(model or DEFAULT_MODEL)
         tensors = authors.rename(tensors, spec)
-    elif model and (asked := load_spec(model).name) != spec.name:
-        raise InputError(f"{path} holds model {spec.name}, not {asked}: leave the model out")
+    elif model:
+        spec = _described(spec, model, path, is_own=not checkpoint)
     network = Sparse4D(spec)
     _check_fit(tensors, network.state_dict(), path, spec, hint)
     network.load_state_dict(tensors)
     return network.eval()
+
+
+def _described(held: ModelSpec, model: str | Path, path: Path, is_own: bool) -> ModelSpec:
+    """A model file wins over what a checkpoint holds. A shipped one does so only for its own."""
+    stated = load_spec(model)
+    if not is_own and stated.name != held.name:
+        raise InputError(f"{path} holds model {held.name}, not {stated.name}: leave the model out")
+    if not is_own and find_model_file(model).parent == MODELS:
+        return held
+    # These two follow from how the weights were trained, which no file can change.
+    decoder = replace(stated.decoder, exchange_sin_cos=held.decoder.exchange_sin_cos)
+    return replace(stated, decoder=decoder, terms=held.terms or stated.terms)
 
 
 def _check_fit(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sparse4d_ros.errors import unknown_name
+from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.files import MODELS
 from sparse4d_ros.network.spec import ModelSpec
 from sparse4d_ros.settings import build, read_yaml
@@ -23,4 +23,11 @@ def find_model_file(model: str | Path) -> Path:
 def load_spec(model: str | Path) -> ModelSpec:
     """Read a shipped model by name, or any model file."""
     path = find_model_file(model)
-    return build(ModelSpec, read_yaml(path), str(path))
+    data = read_yaml(path)
+    match data:
+        case {"input": {"rig": str(name)}}:  # written out, so that a checkpoint holds it whole
+            shipped = {file.stem: file for file in (MODELS / "rigs").glob("*.yaml")}
+            if name not in shipped:
+                raise InputError(f"{path}: {unknown_name('trained rig', name, shipped)}")
+            data["input"]["rig"] = read_yaml(shipped[name])
+    return build(ModelSpec, data, str(path))

@@ -7,6 +7,7 @@ with the axes of nuScenes' LIDAR_TOP: x right, y forward, z up.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sparse4d_ros.geometry.cameras import Intrinsics, Rgb
 from sparse4d_ros.geometry.poses import Pose, invert
 
 COMPRESSED = "compressed"  # followed by a Bayer encoding if the JPEG or PNG holds a mosaic
+Outline: TypeAlias = tuple[tuple[int, int], ...]  # the corners of a polygon, as (column, row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class CameraImage:
     intrinsics: Intrinsics
     base_from_camera: Pose
     fixed_from_base: Pose  # at this image's own stamp
+    body: Outline = ()  # of the own vehicle in the picture
 
 
 @dataclass(frozen=True, eq=False)

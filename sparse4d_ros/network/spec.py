@@ -8,11 +8,39 @@ from sparse4d_ros.errors import InputError
 
 
 @dataclass(frozen=True)
+class TrainedCamera:
+    translation: tuple[float, float, float]  # forward, left, up: from the road under the origin
+    yaw_deg: float
+    size: tuple[int, int]
+    focal_px: float
+    center_px: tuple[float, float]
+    pitch_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        if min(*self.size, self.focal_px, self.translation[2]) <= 0:
+            raise InputError("size, focal_px and the height above the road must be positive")
+
+
+@dataclass(frozen=True)
+class TrainedRig:
+    """The cameras that the weights know. Those further off than the tolerances are resampled."""
+
+    cameras: dict[str, TrainedCamera]
+    tolerance_m: float = 0.1
+    tolerance_deg: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.cameras) <= 16:
+            raise InputError("a trained rig has 1 to 16 cameras")
+
+
+@dataclass(frozen=True)
 class InputSpec:
     height: int
     width: int
     focal_px: tuple[float, float]  # the span that training saw, in input pixels
     horizon_row: tuple[float, float]
+    rig: TrainedRig | None = None  # without one, each camera gives one view of its own
 
     def __post_init__(self) -> None:
         if not all(0 < side <= 4096 and side % 32 == 0 for side in (self.height, self.width)):

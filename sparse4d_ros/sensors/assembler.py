@@ -144,7 +144,12 @@ class Assembler:
         self.fixed_frame, self.map_frame = self.ego.fixed_frame, self.ego.map_frame
         images = (
             CameraImage(
-                e.camera, e.stamp_ns, e.content.picture, *usable[e.camera], poses[e.stamp_ns]
+                e.camera,
+                e.stamp_ns,
+                e.content.picture,
+                *usable[e.camera],
+                poses[e.stamp_ns],
+                self.feeds[e.camera].body,
             )
             for e in exposures
         )

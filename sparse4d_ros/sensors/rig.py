@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.geometry.frames import Outline
 from sparse4d_ros.geometry.poses import Pose, make_pose
 from sparse4d_ros.messages.reading import Transform, frame_name
 from sparse4d_ros.sensors.cameras.calibration_files import read_lens
@@ -59,10 +60,13 @@ class Camera:
     calibration_file: str | None = None  # ROS's, OpenCV's or Kalibr's, in place of `intrinsics`
     extrinsics: Placement | None = None
     cropped: bool = False  # its principal point may be anywhere
+    body: Outline = ()  # of the own vehicle in the picture: other cameras fill in there
 
     def __post_init__(self) -> None:
         if self.intrinsics and self.calibration_file:
             raise InputError("give either 'intrinsics' or 'calibration_file'")
+        if any(abs(value) > 100_000 for corner in self.body for value in corner):
+            raise InputError("the corners of 'body' are in pixels of the picture")
         if self.intrinsics:
             check_lens(self.intrinsics, self.cropped)
 

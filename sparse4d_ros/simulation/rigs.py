@@ -58,7 +58,7 @@ def default_rig(rng: np.random.Generator) -> MountedRig:
 
 
 def mount_rig(name_or_path: str) -> MountedRig | None:
-    """A rig file's cameras, firing together and undistorted. None stands for the default rig."""
+    """A rig file's cameras, firing together. None stands for the default rig."""
     if name_or_path == "nuscenes":  # whose file holds no calibration
         return None
     rig = replace(load_rig(name_or_path), model_frame=None)
@@ -86,4 +86,4 @@ def _mount(name: str, camera: Camera, mounts: Mounts) -> MountedCamera:
     if pose[2, 3] - (mounts.ground_z or 0.0) < LOWEST_CAMERA_M:
         raise InputError(f"it is under {LOWEST_CAMERA_M} m above the road; check 'ground_z'")
     lens = calibration.intrinsics(camera.is_rectified, cropped=camera.cropped)
-    return MountedCamera(name, replace(lens, distortion_model="plumb_bob", distortion=()), pose, 0)
+    return MountedCamera(name, lens, pose, 0)

@@ -10,6 +10,7 @@ from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
 from sparse4d_ros.geometry.poses import Pose, invert, transform_points
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.simulation.catalogue import CLASSES
+from sparse4d_ros.simulation.distortion import shoot_through_lens
 from sparse4d_ros.simulation.rendering import Rendering
 from sparse4d_ros.simulation.rigs import MountedCamera, MountedRig, default_rig
 from sparse4d_ros.simulation.world import World
@@ -98,7 +99,11 @@ class _Shoot:
         time_ns, full = frame_ns - camera.lead_ns, camera.intrinsics
         map_from_base, users = self._map_from_base(time_ns), self.world.road_users(time_ns / 1e9)
         map_from_camera = map_from_base @ camera.base_from_camera
-        rendering = self.world.renderer.shoot(users, full, map_from_camera, self.top_row, rng)
+        if full.is_distorted:
+            rendering = shoot_through_lens(self.world.renderer, users, full, map_from_camera, rng)
+            rendering = replace(rendering, rgb=rendering.rgb[self.top_row :])
+        else:
+            rendering = self.world.renderer.shoot(users, full, map_from_camera, self.top_row, rng)
         picture = Picture.from_rgb(rendering.rgb)
         image = CameraImage(
             camera.name,

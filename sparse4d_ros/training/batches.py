@@ -23,8 +23,7 @@ from sparse4d_ros.training.denoising import Copies, make_copies
 from sparse4d_ros.training.recipe import Recipe
 from sparse4d_ros.training.sources import Source
 from sparse4d_ros.training.targets import Targets, depth_maps, make_targets
-from sparse4d_ros.views.inputs import decode_checked
-from sparse4d_ros.views.view import fit_view
+from sparse4d_ros.views.inputs import ViewMaker, decode_checked
 
 
 class Batch(NamedTuple):
@@ -50,33 +49,40 @@ class Clips(Dataset[list[Tensor] | InputError]):
     def __getitem__(self, index: int) -> list[Tensor] | InputError:
         rng = np.random.default_rng([self.recipe.seed, index])
         warp = Warp.draw(self.recipe.augmentation, rng)
+        maker = ViewMaker(self.spec.input, torch.device("cpu"), warp.zoom)
         rows, previous = [], None
         try:
             for labelled in self.source.draw(self.length, self.recipe.schedule.skip_share, rng):
                 frame = warp.turn_model(labelled.frame)
                 turned = LabelledFrame(frame, labelled.annotations, labelled.points)
-                rows.append(self._tensors(turned, previous, warp, rng))
+                rows.append(self._tensors(turned, previous, maker, warp, rng))
                 previous = frame
         except InputError as error:
             return error  # raised in a worker, it would reach the user wrapped in a traceback
         return [stack_padded(column) for column in zip(*rows, strict=True)]
 
     def _tensors(
-        self, labelled: LabelledFrame, previous: Frame | None, warp: Warp, rng: Generator
+        self,
+        labelled: LabelledFrame,
+        previous: Frame | None,
+        maker: ViewMaker,
+        warp: Warp,
+        rng: Generator,
     ) -> list[Tensor]:
         frame, size = labelled.frame, (self.spec.input.width, self.spec.input.height)
         points = np.empty((0, 3)) if labelled.points is None else labelled.points
         points = transform_points(invert(frame.base_from_model), points)
-        cameras = []
-        for image in frame.images:
-            view = fit_view(image.intrinsics, image.base_from_camera, self.spec.input, warp.zoom)
-            projection = view.projection(frame.camera_from_base(image) @ frame.base_from_model)
-            rgb, projection = warp.flip_and_roll(view.apply(decode_checked(image)), projection)
-            depths = depth_maps(points, projection, size, self.strides)
-            rgb = distort_photometry(rgb, self.recipe.augmentation, rng)
-            cameras.append((rgb, projection, 1.0, view.intrinsics.fx, *depths))
+        pictures = {image.name: decode_checked(image) for image in frame.images}
+        views, cameras = maker.make(frame, pictures), []
+        for rgb, projection in zip(views.images[0], views.projections[0], strict=True):
+            # Across the image, a projection's first row is the focal length.
+            focal_px = torch.linalg.cross(projection[0, :3], projection[2, :3]).norm().item()
+            picture, matrix = warp.flip_and_roll(rgb.numpy(), projection.numpy())
+            depths = depth_maps(points, matrix, size, self.strides)
+            picture = distort_photometry(picture, self.recipe.augmentation, rng)
+            cameras.append((picture, matrix, focal_px, *depths))
         images, *columns = (torch.from_numpy(np.stack(part)) for part in zip(*cameras, strict=True))
-        projections, working, focal_px, *maps = (column.float() for column in columns)
+        projections, focal_px, *maps = (column.float() for column in columns)
         motion = motion_between(previous, frame) if previous else NO_MOTION
         targets = make_targets(labelled, self.spec)
         copies = make_copies(targets, self.recipe.denoising, rng)
@@ -85,7 +91,7 @@ class Clips(Dataset[list[Tensor] | InputError]):
         return [
             images,
             projections,
-            working,
+            views.working[0],
             focal_px,
             *(m[0] for m in motion),
             *boxes,

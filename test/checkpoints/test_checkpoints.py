@@ -152,3 +152,22 @@ def test_offline_the_error_gives_the_url_and_the_argument(release):
     release.server_close()
     with pytest.raises(InputError, match=f"{release.url}.*checkpoint:=FILE.*--checkpoint FILE"):
         load_network(release.model, None)
+
+
+def test_edits_to_a_model_file_hold_with_its_own_checkpoint_and_with_a_named_one(tmp_path):
+    weights, edited = MODELS / "demo.safetensors", tmp_path / "edited.yaml"
+    text = (MODELS / "demo.yaml").read_text().replace("demo.safetensors", str(weights))
+    edited.write_text(
+        text.replace("range_m: 35", "range_m: 20").replace("outputs: 64", "outputs: 9")
+    )
+    for checkpoint in (None, weights):
+        spec = load_network(edited, checkpoint).spec
+        assert (spec.range_m, spec.decoder.outputs) == (20, 9)
+    edited.write_text(text.replace("layers: 4", "layers: 5"))
+    with pytest.raises(InputError, match="do not fit model demo"):
+        load_network(edited, None)
+
+
+def test_a_shipped_models_name_does_not_put_its_rig_on_a_checkpoint_of_the_users(tiny_checkpoint):
+    assert load_network("demo", None).spec.input.rig
+    assert load_network("demo", tiny_checkpoint).spec.input.rig is None

@@ -30,10 +30,10 @@ from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.lenses import pixels_of
 from sparse4d_ros.geometry.poses import invert, make_pose, transform_points
 from sparse4d_ros.sensors.cameras.feed import CameraState
-from sparse4d_ros.sensors.rig import Camera, Placement, Rig
+from sparse4d_ros.sensors.rig import Camera, Placement, Rig, load_rig, save_rig
 from sparse4d_ros.views.inputs import ViewMaker
 
-SPEC = load_spec("sparse4dv3_r50").input
+SPEC = replace(load_spec("sparse4dv3_r50").input, rig=None)  # each camera gives its own view
 
 
 def shift(x=0.0, y=0.0, z=0.0, yaw_deg=0.0):
@@ -284,3 +284,10 @@ def test_a_rectified_image_goes_by_p_and_r_and_is_not_undistorted_twice():
     info = make.camera_info(lens(1600, 900, 1000, *BARREL), make.header(0, "front"))
     info = replace(info, r=turn.ravel(), p=make.camera_info(rectified, None).p)
     assert_lands_within_a_pixel(rgb, info, POINT, mount, topic="/front/image_rect_color")
+
+
+def test_the_outline_of_the_own_body_goes_from_the_rig_file_to_the_frame(tmp_path):
+    bonnet = (0, 40), (64, 40), (32, 30)
+    save_rig(Rig({"CAM_FRONT": Camera("/front/image_raw", body=bonnet)}), tmp_path / "rig.yaml")
+    vehicle = Vehicle(load_rig(tmp_path / "rig.yaml"))
+    assert vehicle.drive(range(3)).frames[-1].images[0].body == bonnet

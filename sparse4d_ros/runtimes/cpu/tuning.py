@@ -21,11 +21,15 @@ class OneImageAtATime(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.levels: list[Tensor] = []
+        self.blank: list[Tensor] = []
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The result is overwritten by the next call."""
         for index, image in enumerate(images):
-            maps = self.encoder(image[None])
+            if image.any():
+                maps = self.encoder(image[None])
+            else:  # a blind view, such as five of six on a vehicle with one camera
+                maps = self.blank = self.blank or self.encoder(image[None])
             if not self.levels or len(self.levels[0]) != len(images):
                 self.levels = [torch.cat([level] * len(images)) for level in maps]
             for level, one in zip(self.levels, maps, strict=True):

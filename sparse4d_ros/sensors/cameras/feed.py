@@ -61,7 +61,7 @@ class Received:
 
 class CameraFeed:
     def __init__(self, name: str, camera: Camera, mounts: Mounts, allow_repeats: bool) -> None:
-        self.name = name
+        self.name, self.body = name, camera.body
         self.first_arrival_s = math.inf
         self._camera, self._mounts, self._allow_repeats = camera, mounts, allow_repeats
         self._lens = camera.stated_lens(name)
