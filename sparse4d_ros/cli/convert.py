@@ -24,12 +24,15 @@ def convert(
     scenes: options.Scenes = None,
 ) -> None:
     """Write a recording as a clean ROS 2 bag, or a bag as a dataroot to label and train on."""
+    from sparse4d_ros.offline.to_bag import convert_to_bag
+    from sparse4d_ros.recordings.bags.reader import BagRecording
     from sparse4d_ros.recordings.opening import DatarootRecording, open_recording
 
     output = output.expanduser()
     source = open_recording(
         recording, rig=rig, sweeps=sweeps, version=version, split=split, scenes=scenes
     )
+    assert isinstance(source, BagRecording | DatarootRecording)
     is_bag = output.suffix.lower() == ".mcap"
     check_output(output, None if is_bag else is_empty_folder, source.inputs)
     if not is_bag and (isinstance(source, DatarootRecording) or output.suffix in (".bag", ".db3")):
@@ -37,13 +40,13 @@ def convert(
     with progress_bar() as progress:
         frames = progress.track(source, total=source.frame_count, description="frames")
         if is_bag:
-            from sparse4d_ros.offline.to_bag import convert_to_bag
-
-            convert_to_bag(source, frames, output)
+            left_out = convert_to_bag(source, frames, output)
         else:
+            assert isinstance(source, BagRecording)
             from sparse4d_ros.checkpoints.model_files import load_spec
             from sparse4d_ros.offline.to_dataroot import convert_to_dataroot
 
-            name = source.path.resolve().stem
-            convert_to_dataroot(frames, output, name, load_spec(model).input, sweeps)
+            left_out = convert_to_dataroot(source, frames, output, load_spec(model).input, sweeps)
     console.print(f"Wrote {output}")
+    if left_out:
+        console.print("These are not in it, so keep the original:", *left_out, sep="\n  ")

@@ -4,17 +4,19 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
-from sparse4d_ros.geometry.poses import invert
+from sparse4d_ros.geometry.poses import Floats, invert
 from sparse4d_ros.network.spec import InputSpec
+from sparse4d_ros.offline.range_topics import KeyframeClouds, RangeTopics
 from sparse4d_ros.offline.usable import with_images
 from sparse4d_ros.perception.continuity import break_between
+from sparse4d_ros.recordings.bags.reader import BagRecording
 from sparse4d_ros.recordings.nuscenes.writer import write_dataroot
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import ground_under
@@ -27,15 +29,27 @@ SCENE_KEYFRAMES = 40
 
 
 def convert_to_dataroot(
-    frames: Iterable[Frame], path: Path, name: str, spec: InputSpec, sweeps: bool
-) -> None:
-    """Scenes of 20 s with keyframes at 2 Hz, as in nuScenes."""
+    bag: BagRecording, frames: Iterable[Frame], path: Path, spec: InputSpec, sweeps: bool
+) -> list[str]:
+    """Scenes of 20 s with keyframes at 2 Hz, as in nuScenes. Returns what was left out."""
+    name, ranges = bag.path.resolve().stem, RangeTopics(bag)
+    lidar, clouds = KeyframeClouds(ranges), dict[int, Floats | None]()
+
+    def kept(scene: Iterable[tuple[int, Frame]]) -> Iterator[Frame]:
+        previous = None
+        for frame, following in pairwise(chain(map(itemgetter(1), scene), [None])):
+            assert frame
+            clouds[frame.stamp_ns] = lidar.at(frame, previous or following)
+            if sweeps or frame.token:
+                yield _on_the_ground(frame)
+            previous = frame
+            clouds.clear()
+
     with write_dataroot(path) as writer, until_stopped(frames) as frames:
         for number, scene in groupby(_numbered(frames), key=itemgetter(0)):
-            kept = (_on_the_ground(frame) for _, frame in scene if sweeps or frame.token)
-            writer.add_scene(
-                f"{name}-{number:04d}", with_images(kept, partial(_pinhole, spec=spec))
-            )
+            pinhole = with_images(kept(scene), partial(_pinhole, spec=spec))
+            writer.add_scene(f"{name}-{number:04d}", pinhole, clouds=clouds)
+    return ranges.left_out()
 
 
 def _numbered(frames: Iterable[Frame]) -> Iterator[tuple[int, Frame]]:

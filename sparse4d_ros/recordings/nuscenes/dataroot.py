@@ -168,6 +168,8 @@ class Dataroot:
                 pose = pose_from(row["translation"], row["rotation"])
                 matrix = np.reshape(row["camera_intrinsic"], (3, 3)) if is_camera else None
                 self._calibrations[row["token"]] = sensor["channel"], pose, matrix
+        read = {channel for channel, *_ in self._calibrations.values()}
+        self.other_channels = sorted({row["channel"] for row in sensors.values()} - read)  # radars
 
     def _capture_rows(self, token: str, sweeps: bool = False) -> Table:
         sweeps_read = sweeps or True in self._captures_by_sweeps

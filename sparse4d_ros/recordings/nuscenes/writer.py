@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime, timezone
 from functools import partial
@@ -19,7 +19,7 @@ from sparse4d_ros.files import check_output, is_empty_folder, written_in_parts
 from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame
-from sparse4d_ros.geometry.poses import Pose, invert, transform_points
+from sparse4d_ros.geometry.poses import Floats, Pose, invert, transform_points
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_NAMES, attribute_of
 from sparse4d_ros.recordings.nuscenes.conventions import box_columns, pose_fields
 from sparse4d_ros.recordings.nuscenes.dataroot import LIDAR
@@ -61,14 +61,21 @@ class DatarootWriter:
         self.is_readable = False
 
     def add_scene(
-        self, name: str, frames: Iterable[Frame | LabelledFrame], description: str = ""
+        self,
+        name: str,
+        frames: Iterable[Frame | LabelledFrame],
+        description: str = "",
+        clouds: Mapping[int, Floats | None] | None = None,
     ) -> None:
-        """A frame with a token is a keyframe, and the others are sweeps. Pictures are pinhole."""
+        """A frame with a token is a keyframe, and the others are sweeps. Pictures are pinhole.
+
+        `clouds` are unlabelled keyframes' points by stamp: (P, 5), as `read_cloud` gives them.
+        """
         if _token("log", name) in self._logs:
             raise InputError(f"two scenes are named '{name}'")
         scene = _Scene(name, self._root, self._shared)
         for frame in frames:
-            scene.add(frame)
+            scene.add(frame, clouds or {})
         tables = scene.finish(description)
         self._ends |= {table: self._append(table, rows) for table, rows in tables.items()}
         self._logs.append(_token("log", name))
@@ -102,7 +109,7 @@ class _Scene:
         self._instances: dict[int, Row] = {}
         self._unassigned: list[Row] = []  # data belongs to the next sample, as in nuScenes
 
-    def add(self, given: Frame | LabelledFrame) -> None:
+    def add(self, given: Frame | LabelledFrame, clouds: Mapping[int, Floats | None]) -> None:
         frame = given.frame if isinstance(given, LabelledFrame) else given
         for image in frame.images:
             self._add_image(image, frame)
@@ -113,12 +120,14 @@ class _Scene:
         poses = _ego_poses(frame, frame.fixed_from_base, frame.base_from_model)
         cloud = self._add_data(LIDAR, frame.stamp_ns, *poses)
         self._assign_data(sample)
-        points = np.empty((0, 3))  # the devkit places each sample by its lidar, so each has a cloud
+        points = clouds.get(frame.stamp_ns)
         if isinstance(given, LabelledFrame):
             self._add_annotations(given, sample)
             if given.points is not None:
                 points = transform_points(invert(frame.base_from_model), given.points)
-        _write(cloud, np.pad(points, ((0, 0), (0, 2))).astype(np.float32, order="C"))
+                points = np.pad(points, ((0, 0), (0, 2)))
+        # The devkit places each sample by its lidar, so each has a cloud, if only an empty one.
+        _write(cloud, b"" if points is None else points.astype(np.float32).tobytes())
 
     def finish(self, description: str) -> dict[str, list[Row]]:
         samples = self._rows["sample"]
