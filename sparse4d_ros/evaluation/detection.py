@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sparse4d_ros.evaluation.samples import MATCH_M, Sample, center_distances
+from sparse4d_ros.evaluation.samples import MATCH_M, WIDEST_MATCH_M, Sample, center_distances
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES
 
-LIMITS_M = (0.5, 1.0, MATCH_M, 4.0)  # AP is the mean over these
+LIMITS_M = (0.5, 1.0, MATCH_M, WIDEST_MATCH_M)  # AP is the mean over these
 RECALLS = np.linspace(0, 1, 101)[11:]  # those above 10%
 MIN_PRECISION = 0.1
 MAP_WEIGHT = 5  # in NDS, where each error term has a weight of 1
@@ -19,11 +19,11 @@ UNDEFINED_ERRORS = {"traffic_cone": ("AOE", "AVE", "AAE"), "barrier": ("AVE", "A
 
 
 def detection_scores(
-    samples: Sequence[Sample], band_m: tuple[float, float] = (0.0, math.inf)
+    samples: Sequence[Sample], band_m: tuple[float, float] = (0.0, math.inf), by: str = "range_m"
 ) -> dict[str, Any]:
-    """Over the classes that have a true box at a distance within `band_m`."""
-    truths = [_within(sample.truth, band_m) for sample in samples]
-    outputs = [_within(sample.outputs["detections"], band_m) for sample in samples]
+    """Over the classes that have a true box whose `by` lies within `band_m`."""
+    truths = [_within(sample.truth, band_m, by) for sample in samples]
+    outputs = [_within(sample.outputs["detections"], band_m, by) for sample in samples]
     names = sorted({name for rows in truths for name in rows["name"]})
     if not names:
         return {}
@@ -114,5 +114,5 @@ def _surest_first(found: np.ndarray) -> np.ndarray:
     return np.argsort(found["score"], kind="stable")[::-1]
 
 
-def _within(rows: np.ndarray, band_m: tuple[float, float]) -> np.ndarray:
-    return np.asarray(rows[(band_m[0] <= rows["range_m"]) & (rows["range_m"] < band_m[1])])
+def _within(rows: np.ndarray, band_m: tuple[float, float], by: str) -> np.ndarray:
+    return np.asarray(rows[(band_m[0] <= rows[by]) & (rows[by] < band_m[1])])

@@ -19,6 +19,7 @@ TRACKING_COLUMNS = {
     "all_switches": "switches",
     "position_error": "position",
     "velocity_error": "velocity",
+    "velocity_rmse": "RMSE",
     "jitter": "jitter",
 }
 
@@ -33,7 +34,7 @@ def print_scores(scores: dict[str, Any]) -> None:
     )
     console.print(
         "Each class is scored within nuScenes' range for it or the model's, whichever is less. "
-        "Errors are in m, m/s and rad."
+        "Errors are in m, m/s and rad. RMSE is of velocity."
     )
 
 
@@ -54,11 +55,13 @@ def _detection_table(scores: dict[str, Any]) -> Table:
     for name, figures in scores["classes"].items():
         cells = [_cell(figures[key]) for key in ("boxes", *DETECTION_COLUMNS)]
         table.add_row(name, f"{scores['ranges_m'][name]:g} m", *cells)
-    table.add_section()
-    for band, figures in {"": scores, **scores["bands"]}.items():
-        boxes = sum(one["boxes"] for one in figures["classes"].values())
-        cells = [_cell(figures[f"m{key}"]) for key in DETECTION_COLUMNS]
-        table.add_row("" if band else "mean", band, str(boxes), *cells)
+    groups = {"mean": {"": scores}, "by distance": scores["bands"], "by length": scores["sizes"]}
+    for title, bands in groups.items():
+        table.add_section()
+        for index, (band, figures) in enumerate(bands.items()):
+            boxes = sum(one["boxes"] for one in figures["classes"].values())
+            cells = [_cell(figures[f"m{key}"]) for key in DETECTION_COLUMNS]
+            table.add_row("" if index else title, band, str(boxes), *cells)
     return table
 
 

@@ -11,6 +11,7 @@ from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.recordings.nuscenes.categories import attribute_of
 
 MATCH_M = 2.0  # within which a box counts as found, for the error terms and for tracking
+WIDEST_MATCH_M = 4.0  # of the limits that AP is the mean over
 CYCLES = ("bicycle", "motorcycle")
 BOX = np.dtype(
     [
@@ -19,6 +20,7 @@ BOX = np.dtype(
         ("attribute", "O"),
         ("score", "f8"),
         ("range_m", "f8"),
+        ("length_m", "f8"),  # the longer side on the ground; of a found box, its true box's
         ("translation", "f8", 3),
         ("size", "f8", 3),
         ("yaw", "f8"),
@@ -45,6 +47,7 @@ def box_rows(boxes: Boxes, before: Boxes | None, ego: Floats) -> np.ndarray:
     rows["range_m"] = np.linalg.norm(boxes.centers[:, :2] - ego[:2], axis=1)
     rows["translation"], rows["size"], rows["yaw"] = boxes.centers, boxes.sizes, boxes.yaws
     rows["velocity"], rows["step"] = boxes.velocities[:, :2], np.nan
+    rows["length_m"] = boxes.sizes[:, :2].max(axis=1)
     speeds = np.linalg.norm(rows["velocity"], axis=1)
     rows["attribute"] = list(map(attribute_of, rows["name"], speeds))
     if before is not None:
@@ -56,6 +59,19 @@ def box_rows(boxes: Boxes, before: Boxes | None, ego: Floats) -> np.ndarray:
 def center_distances(rows: np.ndarray, columns: np.ndarray) -> Floats:
     """Seen from above."""
     return np.asarray(cdist(rows["translation"][:, :2], columns["translation"][:, :2]))
+
+
+def take_true_lengths(found: np.ndarray, truth: np.ndarray) -> None:
+    """So that a box counts in its object's band of size, even if its own size is off."""
+    if len(found) and len(truth):
+        distances = distances_in_class(found, truth)
+        near = distances.min(axis=1) < WIDEST_MATCH_M
+        found["length_m"][near] = truth["length_m"][distances.argmin(axis=1)[near]]
+
+
+def distances_in_class(rows: np.ndarray, others: np.ndarray) -> Floats:
+    """Infinite between classes."""
+    return np.where(rows["name"][:, None] == others["name"], center_distances(rows, others), np.inf)
 
 
 def kept_rows(

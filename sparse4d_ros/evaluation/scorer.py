@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sparse4d_ros.evaluation.detection import detection_scores
-from sparse4d_ros.evaluation.samples import Sample, box_rows, kept_rows
+from sparse4d_ros.evaluation.samples import Sample, box_rows, kept_rows, take_true_lengths
 from sparse4d_ros.evaluation.steadiness import steadiness_scores
 from sparse4d_ros.evaluation.tracking import tracking_scores
 from sparse4d_ros.geometry.annotations import Annotations
@@ -18,6 +18,7 @@ from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.results import Detections, Tracks
 
 BAND_EDGES_M = (0, 15, 30, 50)
+LENGTH_EDGES_M = (0, 1.25, 3, 6, math.inf)  # people and cones, cycles, cars, trucks
 SHORT_RANGES_M = {
     "pedestrian": 40,
     "motorcycle": 40,
@@ -69,17 +70,20 @@ class Scorer:
                 true["attribute"] = [attributes[id_] for id_ in true["id"]]
             racks = bicycle_racks.transformed(frame.map_from_base) if bicycle_racks else None
             rows = {key: kept_rows(boxes, self.ranges_m, racks) for key, boxes in rows.items()}
+            take_true_lengths(rows["detections"], rows["truth"])
             self._samples.append(Sample(self._scene, frame.stamp_ns, rows.pop("truth"), rows))
         self._before = now
 
-    def detection_scores(self, band_m: tuple[float, float] = (0.0, math.inf)) -> dict[str, Any]:
+    def detection_scores(
+        self, band_m: tuple[float, float] = (0.0, math.inf), by: str = "range_m"
+    ) -> dict[str, Any]:
         """mAP, NDS, mATE, mASE, mAOE, mAVE, mAAE, and `classes`. Empty if there is no true box."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Mean of empty slice")  # cones alone have no heading
-            return detection_scores(self._samples, band_m)
+            return detection_scores(self._samples, band_m, by)
 
     def tracking_scores(self, output: Literal["network", "tracks"]) -> dict[str, Any]:
-        """AMOTA, AMOTP, IDS, all_switches, position_error, velocity_error, jitter, `classes`."""
+        """AMOTA, AMOTP, IDS, all_switches, those of `steadiness_scores`, and `classes`."""
         return steadiness_scores(self._samples, output) | tracking_scores(self._samples, output)
 
     def scores(self) -> dict[str, Any]:
@@ -87,14 +91,21 @@ class Scorer:
         tracking = {"network": self.tracking_scores("network")}
         tracking["tracks"] = self.tracking_scores("tracks")
         edges_m = np.unique(np.minimum(BAND_EDGES_M, max(self.ranges_m.values()))).tolist()
-        bands = {f"{a:g}-{b:g} m": self.detection_scores((a, b)) for a, b in pairwise(edges_m)}
         return {
             **{key: tracking["tracks"][key] for key in ("AMOTA", "AMOTP", "IDS")},
             **self.detection_scores(),
-            "bands": {band: scores for band, scores in bands.items() if scores},
+            "bands": self._bands(edges_m, "range_m"),
+            "sizes": self._bands(LENGTH_EDGES_M, "length_m"),
             "tracking": tracking,
             "ranges_m": self.ranges_m,
             "frames": len(self._samples),
+        }
+
+    def _bands(self, edges_m: Sequence[float], by: str) -> dict[str, Any]:
+        return {
+            f"{low:g}-{high:g} m" if high < math.inf else f"over {low:g} m": scores
+            for low, high in pairwise(edges_m)
+            if (scores := self.detection_scores((low, high), by))
         }
 
     def _advance_to(self, frame: Frame) -> float:

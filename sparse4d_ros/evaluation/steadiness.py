@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sparse4d_ros.evaluation.samples import MATCH_M, Sample, center_distances
+from sparse4d_ros.evaluation.samples import MATCH_M, Sample, distances_in_class
 
 
 def steadiness_scores(samples: Sequence[Sample], output: str) -> dict[str, float]:
@@ -18,12 +18,13 @@ def steadiness_scores(samples: Sequence[Sample], output: str) -> dict[str, float
         errors = np.linalg.norm((found[column] - truth[column])[:, :2], axis=1)
         known = errors[np.isfinite(errors)]
         scores[score] = float(known.mean()) if len(known) else np.nan
+        if column == "velocity":
+            scores["velocity_rmse"] = float(np.sqrt(np.mean(known**2))) if len(known) else np.nan
     return scores
 
 
 def _matched(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distances = center_distances(truth, found)
-    distances[truth["name"][:, None] != found["name"]] = MATCH_M
+    distances = distances_in_class(truth, found)
     rows, columns = linear_sum_assignment(np.minimum(distances, MATCH_M))
     close = distances[rows, columns] < MATCH_M
     return truth[rows[close]], found[columns[close]]

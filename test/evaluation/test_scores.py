@@ -125,6 +125,19 @@ def test_boxes_beyond_the_models_range_or_their_classs_do_not_count():
     assert bands == {"0-15 m": 1, "15-30 m": 0}
 
 
+def test_a_box_counts_in_the_band_of_its_true_size_and_velocity_has_an_rmse():
+    frame, scorer = frame_at(0), Scorer(CLASSES)
+    truth = detections_of([box(1, 10, 0), box(2, 20, 0), box(3, 30, 0)], frame)
+    found = detections_of([box(1, 10, 0, vx=1), box(2, 20, 0, vy=7)], frame)
+    truth.sizes[:, 0], found.sizes[:, 0] = (5.9, 4, 2.5), (6.1, 4)
+    scorer.add(frame, found, found, as_truth(truth))
+    scores = scorer.scores()
+    sizes = {band: round(one["mAP"], 9) for band, one in scores["sizes"].items()}
+    assert sizes == {"1.25-3 m": 0, "3-6 m": 1}
+    tracks = scores["tracking"]["tracks"]
+    assert (tracks["velocity_error"], tracks["velocity_rmse"]) == pytest.approx((4, 5))
+
+
 def test_classes_that_nuscenes_lacks_are_scored_and_tracked():
     frames = [[box(1, 10, 0)]] * 3
     scores = scorer_of(frames, frames, classes=("forklift", *CLASSES[1:])).scores()
