@@ -1,6 +1,7 @@
-"""The names that tensors have in the authors' checkpoints, and ours for them."""
+"""The names that tensors have in the authors' checkpoints and SparseDrive's, and ours for them."""
 
 import re
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,7 +9,8 @@ from torch import Tensor
 from sparse4d_ros.network.encoder import RGB_STD
 from sparse4d_ros.network.spec import ModelSpec
 
-_UNUSED = "head.instance_bank.anchor_handler.fix_scale"
+_UNUSED = ("head.instance_bank.anchor_handler.", "head.map_head.", "head.motion_plan_head.")
+_SPARSEDRIVE = "head.det_head."  # the same v3 head, beside one for maps and one for planning
 
 # Applied in turn, to the start of a name or of one of its parts.
 _RENAMES = [
@@ -63,6 +65,13 @@ _DEFORMABLE_RENAMES = [
 ]
 
 
+def as_trained(spec: ModelSpec, tensors: dict[str, Tensor]) -> ModelSpec:
+    """SparseDrive's code does not exchange a remembered anchor's sine and cosine."""
+    if any(name.startswith(_SPARSEDRIVE) for name in tensors):
+        return replace(spec, decoder=replace(spec.decoder, exchange_sin_cos=False))
+    return spec
+
+
 def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     """The same tensors under our names. A name that is not known stays as it is."""
     # Their decoder is one flat list of steps.
@@ -78,7 +87,8 @@ def rename(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
 
     renamed: dict[str, Tensor] = {}
     for name, tensor in tensors.items():
-        if name == _UNUSED:
+        name = name.replace(_SPARSEDRIVE, "head.")
+        if name.startswith(_UNUSED):
             continue
         for pattern, ours in patterns:
             name = pattern.sub(ours, name)

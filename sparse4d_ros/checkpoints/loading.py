@@ -1,5 +1,6 @@
 """From a model's name and a checkpoint to a network, with every tensor accounted for."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from sparse4d_ros.files import MODELS
 from sparse4d_ros.network.model import Sparse4D
 from sparse4d_ros.network.spec import ModelSpec
 
+log = logging.getLogger(__name__)
+
+DEPTH = "depth."  # only training uses this branch, so people strip it
+
 
 def load_network(model: str | Path | None, checkpoint: str | Path | None) -> Sparse4D:
     """Our checkpoints describe their own model. The authors' need `model`, or take the default."""
@@ -21,12 +26,15 @@ def load_network(model: str | Path | None, checkpoint: str | Path | None) -> Spa
     tensors, spec = read_tensors(path)
     hint = "" if spec or model else ". If it holds another of the authors' models, name that model"
     if spec is None:
-        spec = load_spec(model or DEFAULT_MODEL)
+        spec = authors.as_trained(load_spec(model or DEFAULT_MODEL), tensors)
         tensors = authors.rename(tensors, spec)
     elif model:
         spec = _described(spec, model, path, is_own=not checkpoint)
     network = Sparse4D(spec)
-    _check_fit(tensors, network.state_dict(), path, spec, hint)
+    wanted = network.state_dict()
+    if not any(name.startswith(DEPTH) for name in tensors):
+        tensors |= {name: tensor for name, tensor in wanted.items() if name.startswith(DEPTH)}
+    _check_fit(tensors, wanted, path, spec, hint)
     network.load_state_dict(tensors)
     return network.eval()
 
@@ -38,9 +46,20 @@ def _described(held: ModelSpec, model: str | Path, path: Path, is_own: bool) -> 
         raise InputError(f"{path} holds model {held.name}, not {stated.name}: leave the model out")
     if not is_own and find_model_file(model).parent == MODELS:
         return held
-    # These two follow from how the weights were trained, which no file can change.
-    decoder = replace(stated.decoder, exchange_sin_cos=held.decoder.exchange_sin_cos)
-    return replace(stated, decoder=decoder, terms=held.terms or stated.terms)
+    # These follow from how the weights were trained, which no file can change.
+    trained = {key: getattr(held.decoder, key) for key in ("exchange_sin_cos", "future_frames")}
+    stated = replace(
+        stated, decoder=replace(stated.decoder, **trained), terms=held.terms or stated.terms
+    )
+    if len(stated.classes) == len(held.classes) and all(
+        new == old or new not in held.classes
+        for new, old in zip(stated.classes, held.classes, strict=True)
+    ):
+        return stated  # a class may be renamed, but not moved
+    log.warning(
+        "%s was trained on other classes, which are kept: %s", path, ", ".join(held.classes)
+    )
+    return replace(stated, classes=held.classes)
 
 
 def _check_fit(

@@ -1,6 +1,7 @@
 import argparse
 import os
 from collections import OrderedDict, defaultdict
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from small_models import save_spec, small_spec
 
 from sparse4d_ros.checkpoints.download import own_weights
 from sparse4d_ros.checkpoints.loading import load_network
@@ -16,6 +18,7 @@ from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.checkpoints.tensor_files import read_tensors
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.files import MODELS
+from sparse4d_ros.network.model import Sparse4D
 
 
 class Runs:
@@ -78,9 +81,37 @@ def test_every_tensor_is_accounted_for(seeded_checkpoint, tmp_path, change, comp
         load_network(None, tmp_path / "a.pth")
 
 
+def test_checkpoints_load_as_people_save_them(tmp_path):
+    """Bare, from inside a wrapper, converted to safetensors, and stripped of the depth branch."""
+    model = save_spec(small_spec("sparse4dv3_r50", blocks=(1, 1, 1, 1)), tmp_path / "small.yaml")
+    tensors = Sparse4D(load_spec(model)).state_dict()
+    wrapped = {f"module.{name}": tensor for name, tensor in tensors.items()}
+    stripped = {name: tensor for name, tensor in tensors.items() if not name.startswith("depth.")}
+    save_file(stripped, tmp_path / "0.safetensors")
+    for number, contents in enumerate(
+        [tensors, wrapped, {"state_dict": wrapped}, {"model": stripped}]
+    ):
+        torch.save(contents, tmp_path / f"{number}.pth")
+    for path in [*tmp_path.glob("*.pth"), tmp_path / "0.safetensors"]:
+        loaded = load_network(model, path).state_dict()
+        assert all(torch.equal(loaded[name], tensor) for name, tensor in stripped.items())
+
+
+def test_a_model_file_renames_classes_but_cannot_move_them(tiny_checkpoint, tmp_path):
+    spec = read_tensors(tiny_checkpoint)[1]
+    renamed = ("automobile", *spec.classes[1:])
+    for stated, used in (
+        (renamed, renamed),
+        (spec.classes[::-1], spec.classes),
+        (("car",), spec.classes),
+    ):
+        model = save_spec(replace(spec, classes=stated), tmp_path / "model.yaml")
+        assert load_network(model, tiny_checkpoint).spec.classes == used
+
+
 def test_foreign_and_future_files_are_refused(tiny_checkpoint, tmp_path):
     path = tmp_path / "other.safetensors"
-    for metadata, complaint in [(None, "not written by"), ({"sparse4d_format": "9"}, "newer")]:
+    for metadata, complaint in [(None, "name that model"), ({"sparse4d_format": "9"}, "newer")]:
         save_file(load_file(tiny_checkpoint), path, metadata)
         with pytest.raises(InputError, match=complaint):
             load_network(None, path)
