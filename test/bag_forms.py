@@ -15,6 +15,7 @@ from vehicle import MS, make
 
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import quaternion_of
+from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.messages.standard_topics import link, mount_links
 from sparse4d_ros.recordings.bags.message_types import bag_types, typestore
 from sparse4d_ros.sensors.images import decode
@@ -283,6 +284,10 @@ def as_protobuf(message):
             "P": message.p,
         }
         fields |= {"width": message.width, "height": message.height}
+    elif hasattr(message, "timestamp"):
+        kind = "CompressedVideo"
+        fields = {"frame_id": message.frame_id, "format": message.format}
+        fields["data"] = bytes(message.data)
     else:
         kind = "CompressedImage"
         fields = {
@@ -290,7 +295,7 @@ def as_protobuf(message):
             "format": "jpeg",
             "data": bytes(message.data),
         }
-    stamp = {"seconds": message.header.stamp.sec, "nanos": message.header.stamp.nanosec}
+    stamp = dict(zip(("seconds", "nanos"), divmod(stamp_of(message), 10**9), strict=True))
     made = _foxglove_types()[kind]
     definition = lambda: build_file_descriptor_set(made).SerializeToString()  # noqa: E731
     data = made(timestamp=stamp, **fields).SerializeToString()
@@ -312,6 +317,7 @@ def _foxglove_types():
         | dict.fromkeys(["parent_frame_id", "child_frame_id"], "string")
         | {"translation": ".foxglove.Vector3", "rotation": ".foxglove.Quaternion"},
     }
+    layouts["CompressedVideo"] = layouts["CompressedImage"]
     file = descriptor_pb2.FileDescriptorProto(
         name="foxglove.proto", package="foxglove", syntax="proto3"
     )

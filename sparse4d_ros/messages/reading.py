@@ -4,13 +4,14 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from sparse4d_ros.errors import InputError
+import numpy as np
+
 from sparse4d_ros.geometry.frames import COMPRESSED, Picture
 from sparse4d_ros.geometry.poses import Pose, pose_from_quaternion
 
 NS_PER_S = 1_000_000_000
 _VIDEO = re.compile(r"h\.?26[45]|hevc|av1|vp[89]|theora|ffmpeg", re.IGNORECASE)
-_BAYER = re.compile(r"bayer_\w{4}8")
+_BAYER = re.compile(r"bayer_[rgb]{4}")
 
 
 class Transform(NamedTuple):
@@ -48,15 +49,27 @@ def frame_name(text: str) -> str:
 
 
 def picture_of(image: Any) -> Picture:
-    """Shares the message's bytes."""
+    """From an Image or a CompressedImage, whose bytes it shares."""
     data = memoryview(image.data).cast("B") if len(image.data) else b""
-    if hasattr(image, "encoding"):
-        return Picture(data, image.encoding, image.width, image.height, image.step)
-    if _VIDEO.search(image.format):
-        raise InputError(f"it is {image.format} video; decode it to images first")
-    mosaic = _BAYER.match(image.format)
-    is_mosaic = mosaic and not re.search("bgr8|rgb8", image.format)
-    return Picture(data, f"{COMPRESSED} {mosaic[0]}" if mosaic and is_mosaic else COMPRESSED)
+    if not hasattr(image, "encoding"):
+        return Picture(data, f"{COMPRESSED} {mosaic_in(image.format) or ''}".strip())
+    if getattr(image, "is_bigendian", False) and "16" in image.encoding:
+        data = np.frombuffer(data, np.uint16, len(data) // 2).byteswap().tobytes()
+    return Picture(data, image.encoding, image.width, image.height, image.step)
+
+
+def video_format_of(image: Any) -> str | None:
+    """What an FFMPEGPacket, a CompressedVideo or a CompressedImage calls its video, if any."""
+    if hasattr(image, "pts"):
+        return str(image.encoding) or "unnamed"
+    form = getattr(image, "format", "")
+    return form if _VIDEO.search(form) else None
+
+
+def mosaic_in(form: str) -> str | None:
+    """The Bayer encoding that a compressed format names, unless it was turned to colour first."""
+    mosaic = _BAYER.search(form)
+    return f"{mosaic[0]}8" if mosaic and not re.search(r"\b(bgr|rgb)(8|16)", form) else None
 
 
 def transforms_of(message: Any) -> list[Transform]:

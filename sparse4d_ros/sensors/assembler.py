@@ -26,7 +26,10 @@ STALLED_S = 1.0
 
 
 class Assembler:
-    """Not thread safe. `now_s` is any clock that never goes back; it only ends waits."""
+    """Not thread safe. `now_s` is any clock that never goes back; it only ends waits.
+
+    With `in_background`, video is decoded by other threads, and a later `poll` takes it in.
+    """
 
     def __init__(
         self,
@@ -35,6 +38,7 @@ class Assembler:
         min_cameras: int = 1,
         max_pose_wait_s: float = 0.2,
         settle_s: float = 0.0,
+        in_background: bool = False,
     ) -> None:
         if not rig.cameras:
             raise InputError("the rig has no cameras")
@@ -42,7 +46,7 @@ class Assembler:
         self.poses = VehiclePoses(rig, poses, self._finish_after)
         self.ego, self.mounts = self.poses.ego, self.poses.mounts
         self.base_frame, self.frame_from_base = self.poses.base_frame, self.poses.frame_from_base
-        self.camera_set = CameraSet(rig, self.mounts)
+        self.camera_set = CameraSet(rig, self.mounts, in_background)
         self.feeds, self.cameras = self.camera_set.feeds, self.camera_set.reports
         self._sync = Synchronizer[Received](rig.cameras, settle_s)
 
@@ -57,9 +61,8 @@ class Assembler:
         self._now_s = self._made_s = -math.inf
 
     def add_image(self, camera: str, message: Any, now_s: float) -> None:
-        if exposure := self.feeds[camera].receive(message, now_s):
-            self.poses.note_sensor_stamp(exposure.stamp_ns)
-            self._sync.add(exposure, self.ego.newest_ns)
+        self.feeds[camera].receive(message, now_s)
+        self._take_images(now_s)
 
     def add_camera_info(self, camera: str, message: Any) -> None:
         self.feeds[camera].add_info(message)
@@ -73,6 +76,7 @@ class Assembler:
 
     def poll(self, now_s: float) -> list[Frame]:
         """The frames that are complete or can wait no longer."""
+        self._take_images(now_s)
         self._now_s = now_s
         self._sync.update(now_s, self.ego.newest_ns)
         while self._sync.waiting and self._is_due(self._sync.waiting[0]):
@@ -93,6 +97,11 @@ class Assembler:
         if 0 < len(self.feeds) - len(causes) < self.min_cameras:
             causes.insert(0, f"fewer than min_cameras, {self.min_cameras}, work")
         return "; ".join(filter(None, [self.pose_problem, *causes])) or None
+
+    def _take_images(self, now_s: float) -> None:
+        for exposure in self.camera_set.take(now_s):
+            self.poses.note_sensor_stamp(exposure.stamp_ns)
+            self._sync.add(exposure, self.ego.newest_ns)
 
     def _finish_after(self, stamp_ns: int) -> None:
         """The poses are about to restart: the lap that ends needs them first."""

@@ -61,12 +61,15 @@ class Camera:
     extrinsics: Placement | None = None
     cropped: bool = False  # its principal point may be anywhere
     body: Outline = ()  # of the own vehicle in the picture: other cameras fill in there
+    bits: int | None = None  # in use, of a 16-bit image; by default, judged from the pictures
 
     def __post_init__(self) -> None:
         if self.intrinsics and self.calibration_file:
             raise InputError("give either 'intrinsics' or 'calibration_file'")
         if any(abs(value) > 100_000 for corner in self.body for value in corner):
             raise InputError("the corners of 'body' are in pixels of the picture")
+        if self.bits is not None and not 8 <= self.bits <= 16:
+            raise InputError(f"'bits' must be 8 to 16, not {self.bits}")
         if self.intrinsics:
             check_lens(self.intrinsics, self.cropped)
 

@@ -93,14 +93,14 @@ def test_calibration_is_matched_under_any_naming(image, info, tmp_path):
     assert_same_frames(open_recording(forms.write_mcap(tmp_path / "a.mcap", rows)), frames)
 
 
-def test_video_topics_are_refused_by_name(tmp_path):
-    h264 = make.image(Picture(b"\0\0\0\1gB", "compressed"), None)
+def test_video_of_another_codec_is_refused_by_name(tmp_path):
+    packet = make.image(Picture(b"\0\0\0\1gB", "compressed"), None)
     rows = changed(
         forms.clean(small_frames(3)),
         "BACK/image",
-        lambda m: replace(h264, header=m.header, format="h264"),
+        lambda m: replace(packet, header=m.header, format="vp9"),
     )
-    with pytest.raises(InputError, match=r"/CAM_BACK/image_rect_compressed\): it is h264 video"):
+    with pytest.raises(InputError, match=r"/CAM_BACK/image_rect_compressed\): it is vp9 video"):
         open_recording(forms.write_mcap(tmp_path / "a.mcap", rows))
 
 

@@ -12,6 +12,7 @@ from vehicle import make
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.messages.reading import picture_of
+from sparse4d_ros.sensors.cameras.unpacking import Unpacker
 from sparse4d_ros.sensors.images import decode
 
 HEIGHT, WIDTH = 48, 64
@@ -86,6 +87,54 @@ def test_compressed_formats(form, data):
     assert_is_the_picture(
         picture_of(replace(make.image(Picture(data, "compressed"), None), format=form))
     )
+
+
+def widened(pixels, bits, shift=0):
+    return (np.round(pixels * ((2**bits - 1) / 255)).astype("<u2") << shift).astype("<u2")
+
+
+def unpacked(messages, bits=None):
+    unpacker = Unpacker("front", bits, in_background=False)
+    for message in messages:
+        unpacker.add(message, 1)
+    return [decode(each.picture) for each in unpacker.take()]
+
+
+def deep_image(encoding, pixels, padding=0):
+    return make.image(raw(encoding, np.ascontiguousarray(pixels).view(np.uint8), padding), None)
+
+
+@pytest.mark.parametrize(("bits", "shift"), [(10, 0), (12, 0), (16, 0), (10, 6), (12, 4)])
+@pytest.mark.parametrize(
+    "encoding", ["mono8", "rgb8", "bgr8", "bgra8", "bayer_rggb8", "bayer_gbrg8"]
+)
+def test_16_bit_images_give_the_8_bit_picture(encoding, bits, shift):
+    pixels = RAW.get(encoding, Y)
+    wide, name = widened(pixels, bits, shift), encoding.replace("8", "16")
+    messages = [deep_image(name, wide, padding=3)]
+    messages.append(replace(deep_image(name, wide.byteswap()), is_bigendian=1))
+    if not encoding.startswith("rgb"):
+        png = make.image(Picture(compressed(".png", wide), "compressed"), None)
+        messages.append(replace(png, format=f"{name}; png compressed "))
+    for message in messages:
+        assert np.array_equal(unpacked([message])[0], decode(raw(encoding, pixels)))
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_dark_street_stays_dark(bits):
+    dark, lamp = RGB // 24, RGB // 24
+    lamp[7, 9] = 255
+    drive = [lamp, dark, RGB, dark]
+    found = unpacked(deep_image("rgb16", widened(rgb, bits)) for rgb in drive)
+    assert np.array_equal(found, drive)
+    assert np.array_equal(unpacked([deep_image("rgb16", widened(dark, bits))], bits), [dark])
+
+
+def test_a_start_too_dark_to_show_the_bits_is_corrected_once_with_a_warning(caplog):
+    drive = [RGB // 5, RGB, RGB // 5]
+    found = unpacked(deep_image("rgb16", widened(rgb, 12)) for rgb in drive)
+    assert np.array_equal(found[1:], drive[1:])
+    assert "now taken to use 12 of their 16 bits; 'bits' in the rig file" in caplog.text
 
 
 def test_exif_rotation_is_ignored():

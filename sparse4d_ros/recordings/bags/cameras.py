@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from posixpath import dirname
 
 from sparse4d_ros.errors import InputError, unknown_name
-from sparse4d_ros.messages.reading import frame_of
+from sparse4d_ros.messages.reading import frame_of, video_format_of
 from sparse4d_ros.recordings.bags.survey import Survey
 from sparse4d_ros.recordings.bags.topics import Kind, topic_name
 from sparse4d_ros.sensors.rig import Camera, base_topic
@@ -19,14 +19,14 @@ _NOT_A_VIEW = re.compile(
     r"(depth|disparity|debug|segment|semantic|mask|overlay|annotat)(?![^/]*/(color|rgb)/)", re.I
 )
 _PLAIN_NAME = re.compile(
-    r"(?:(?:image|raw|rect|rectified|undistorted|colou?r|rgb|mono|compressed|h26[45]|video|theora|ffmpeg)_?)+"
+    r"(?:(?:image|raw|rect|rectified|undistorted|colou?r|rgb|mono|compressed|h26[45]|video|theora|ffmpeg|foxglove)_?)+"
 )
 
 
 def find_cameras(survey: Survey, stated: dict[str, Camera]) -> dict[str, Camera]:
     """The rig's cameras with their topics in this bag, or else all that the bag has."""
     storage = survey.storage
-    topics = [*storage.names(Kind.IMAGE), *storage.names(Kind.VIDEO)]
+    topics = [*storage.names(Kind.IMAGE), *storage.names(Kind.THEORA)]
     if not topics:
         names = ", ".join(sorted({topic.name for topic in storage.counts})[:20])
         raise InputError(f"it has no image topic (its topics: {names or 'none'})")
@@ -36,9 +36,9 @@ def find_cameras(survey: Survey, stated: dict[str, Camera]) -> dict[str, Camera]
     cameras = {
         name: _locate(survey, name, camera, found, topics) for name, camera in stated.items()
     } or _without_bystanders(survey, found)
-    if videos := [c.topic for c in cameras.values() if c.topic in storage.names(Kind.VIDEO)]:
+    if videos := [c.topic for c in cameras.values() if c.topic in storage.names(Kind.THEORA)]:
         raise InputError(
-            f"{', '.join(videos)}: this is compressed video; decode it to images first"
+            f"{', '.join(videos)}: this is Theora video; record H.264, H.265 or images"
         )
     for name, camera in cameras.items():
         if camera.topic not in topics:
@@ -83,7 +83,7 @@ def _merit(survey: Survey, camera: Camera) -> tuple[bool, ...]:
     samples = survey.samples(camera.topic) if is_image else []
     form = getattr(samples[0], "encoding", getattr(samples[0], "format", "")) if samples else ""
     is_plain = _owner(camera.topic) != camera.topic
-    is_video = bool(re.search(r"h\.?26|hevc", form, re.I))
+    is_video = any(map(video_format_of, samples))
     return bool(samples), not is_video, is_plain, "mono" not in form, camera.is_rectified
 
 

@@ -23,6 +23,15 @@ _VISION_MSGS = {
     ),
     "Detection3DArray": "std_msgs/Header header\nDetection3D[] detections",
 }
+VIDEO_MSGS = {
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": (
+        "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\n"
+        "uint8 flags\nbool is_bigendian\nuint8[] data"
+    ),
+    "foxglove_msgs/msg/CompressedVideo": (
+        "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    ),
+}
 
 
 @cache
@@ -30,6 +39,8 @@ def typestore() -> Typestore:
     store = get_typestore(Stores.ROS2_JAZZY)
     for name, text in _VISION_MSGS.items():
         store.register(get_types_from_msg(text, f"vision_msgs/msg/{name}"))
+    for name, text in VIDEO_MSGS.items():
+        store.register(get_types_from_msg(text, name))
     for file in (MODELS.parent / "msg").glob("*.msg"):
         store.register(get_types_from_msg(file.read_text(), f"sparse4d_ros/msg/{file.stem}"))
     return store

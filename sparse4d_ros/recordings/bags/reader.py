@@ -108,7 +108,7 @@ class BagRecording:
             assembler.poses.add(transform, static=transform.child not in self._survey.stamps)
         for message in self._survey.samples(rig.odometry_topic)[:1]:
             assembler.add_odometry(message)
-        samples = {name: self._survey.samples(camera.topic) for name, camera in rig.cameras.items()}
+        samples = {name: self._survey.first_images(c.topic) for name, c in rig.cameras.items()}
         faults = assembler.camera_set.faults_in(samples)
         try:
             if not faults:

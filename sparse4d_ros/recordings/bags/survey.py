@@ -1,17 +1,18 @@
 """A first look into a bag: the opening messages of each topic, and the tree of frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from sparse4d_ros.messages.reading import NS_PER_S, Transform, transforms_of
+from sparse4d_ros.messages.reading import NS_PER_S, Transform, transforms_of, video_format_of
 from sparse4d_ros.recordings.bags.storage import Storage
 from sparse4d_ros.recordings.bags.topics import Kind
 from sparse4d_ros.sensors.poses.history import lineage
 from sparse4d_ros.sensors.poses.urdf import fixed_joints
 
 SAMPLES = 3
+MAX_KEYFRAME_DISTANCE = 1000  # packets
 GLANCE_NS = 2 * NS_PER_S
 
 
@@ -28,6 +29,13 @@ class Survey:
             with closing(self.storage.messages([name])) as messages:
                 self._samples[name] = [message for *_, message in islice(messages, SAMPLES)]
         return self._samples[name] if name else []
+
+    def first_images(self, name: str) -> Iterator[Any]:
+        """The samples, and of video, on demand, enough to reach a keyframe."""
+        yield from (samples := self.samples(name))
+        if any(map(video_format_of, samples)):
+            later = islice(self.storage.messages([name]), SAMPLES, MAX_KEYFRAME_DISTANCE)
+            yield from (message for *_, message in later)
 
     def lineage(self, frame: str) -> list[str]:
         return lineage(self.parents, frame)

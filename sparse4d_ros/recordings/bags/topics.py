@@ -11,12 +11,14 @@ from mcap.records import Schema
 from mcap_protobuf.decoder import DecoderFactory
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from sparse4d_ros.recordings.bags.message_types import typestore
+
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class Kind(Enum):
     IMAGE = auto()
-    VIDEO = auto()
+    THEORA = auto()
     CAMERA_INFO = auto()
     TRANSFORMS = auto()
     POSE = auto()
@@ -25,9 +27,8 @@ class Kind(Enum):
 
 _TYPES = {
     Kind.IMAGE: "sensor_msgs/Image sensor_msgs/CompressedImage foxglove/RawImage "
-    "foxglove/CompressedImage",
-    Kind.VIDEO: "foxglove/CompressedVideo ffmpeg_image_transport_msgs/FFMPEGPacket "
-    "theora_image_transport/Packet",
+    "foxglove/CompressedImage foxglove/CompressedVideo ffmpeg_image_transport_msgs/FFMPEGPacket",
+    Kind.THEORA: "theora_image_transport/Packet",
     Kind.CAMERA_INFO: "sensor_msgs/CameraInfo foxglove/CameraCalibration",
     Kind.TRANSFORMS: "tf2_msgs/TFMessage tf/tfMessage foxglove/FrameTransform "
     "foxglove/FrameTransforms",
@@ -84,7 +85,7 @@ def _decoder(type_name: str, encoding: str, definition: bytes) -> Callable[[byte
         return decoder
     package, *_, name = type_name.split("/")
     type_name = f"{package}/msg/{name}"
-    store = get_typestore(Stores.ROS2_JAZZY)  # before Iron, sqlite3 bags hold no definitions
+    store = typestore()  # before Iron, sqlite3 bags hold no definitions
     if encoding == "ros1" or type_name not in store.types:
         store = get_typestore(Stores.EMPTY)
         store.register(get_types_from_msg(definition.decode(), type_name))

@@ -1,6 +1,6 @@
 """All of a rig's cameras: which of them can be used in a frame, and why the others cannot."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sparse4d_ros.geometry.cameras import Intrinsics
@@ -15,17 +15,21 @@ from sparse4d_ros.sensors.cameras.feed import (
 from sparse4d_ros.sensors.plausibility import twin_faults
 from sparse4d_ros.sensors.poses.mounts import Mounts
 from sparse4d_ros.sensors.rig import Rig
+from sparse4d_ros.sensors.sync.grouping import Exposure
 from sparse4d_ros.sensors.sync.synchronizer import Group
 from sparse4d_ros.sensors.sync.timeline import Timeline
 
 
 class CameraSet:
-    def __init__(self, rig: Rig, mounts: Mounts) -> None:
+    def __init__(self, rig: Rig, mounts: Mounts, in_background: bool) -> None:
         self.feeds = {
-            name: CameraFeed(name, camera, mounts, rig.allow_repeated_pictures)
+            name: CameraFeed(name, camera, mounts, rig.allow_repeated_pictures, in_background)
             for name, camera in rig.cameras.items()
         }
         self._seen: dict[str, tuple[Intrinsics, Pose]] = {}
+
+    def take(self, now_s: float) -> list[Exposure[Received]]:
+        return [exposure for feed in self.feeds.values() for exposure in feed.take(now_s)]
 
     def reports(self, now_s: float) -> dict[str, CameraReport]:
         return {name: feed.report(now_s) for name, feed in self.feeds.items()}
@@ -43,19 +47,21 @@ class CameraSet:
             self.feeds[name].count_absent(timeline.offset_s(name), now_s)
         return self._judge({name: e.content for name, e in group.exposures.items()}, now_s)
 
-    def faults_in(self, samples: dict[str, list[Any]]) -> list[str]:
+    def faults_in(self, samples: Mapping[str, Iterable[Any]]) -> list[str]:
         """What would stop these first images of each camera from ever being used."""
-        if not any(samples.values()):
-            return ["no camera has an image"]
-        images = {}
+        images: dict[str, Received] = {}
         for name, messages in samples.items():
-            exposures = filter(None, (self.feeds[name].receive(m, 0.0) for m in messages))
-            for exposure in exposures:
-                images[name] = exposure.content
-                if not exposure.content.fault:
+            for message in messages:
+                self.feeds[name].receive(message, 0.0)
+                for exposure in self.feeds[name].take(0.0):
+                    images[name] = exposure.content
+                if name in images and not images[name].fault:
                     break
         usable = self._judge(images, 0.0)
-        return [f for name in samples if name not in usable and (f := self.feeds[name].last_fault)]
+        faults = [
+            f for name in samples if name not in usable and (f := self.feeds[name].last_fault)
+        ]
+        return faults if faults or usable else ["no camera has an image"]
 
     def _judge(
         self, images: dict[str, Received], now_s: float

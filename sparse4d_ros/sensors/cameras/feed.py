@@ -12,8 +12,9 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import Pose
-from sparse4d_ros.messages.reading import NS_PER_S, frame_of, picture_of, stamp_of
+from sparse4d_ros.messages.reading import NS_PER_S, frame_of, stamp_of
 from sparse4d_ros.sensors.cameras.camera_info import LensCalibration
+from sparse4d_ros.sensors.cameras.unpacking import Unpacked, Unpacker
 from sparse4d_ros.sensors.images import picture_size
 from sparse4d_ros.sensors.poses.mounts import Mounts
 from sparse4d_ros.sensors.rig import Camera
@@ -25,7 +26,7 @@ SILENCE_S = 1.0
 
 class CameraState(Enum):
     OK = "ok"
-    WAITING = "waiting"  # for its first image, its CameraInfo or its transform
+    WAITING = "waiting"  # for its first image, its CameraInfo, its transform or a keyframe
     SILENT = "silent"
     FROZEN = "frozen"
     OTHER_CLOCK = "on another clock"
@@ -60,11 +61,14 @@ class Received:
 
 
 class CameraFeed:
-    def __init__(self, name: str, camera: Camera, mounts: Mounts, allow_repeats: bool) -> None:
+    def __init__(
+        self, name: str, camera: Camera, mounts: Mounts, allow_repeats: bool, in_background: bool
+    ) -> None:
         self.name, self.body = name, camera.body
         self.first_arrival_s = math.inf
         self._camera, self._mounts, self._allow_repeats = camera, mounts, allow_repeats
         self._lens = camera.stated_lens(name)
+        self._unpacker = Unpacker(name, camera.bits, in_background)
         self._image_frame = self._info_frame = ""
         self._previous: Exposure[Received] | None = None
         self._arrivals_s: deque[float] = deque(maxlen=25)
@@ -87,23 +91,35 @@ class CameraFeed:
         if self._camera.camera_info_topic and lens != self._lens:
             self._lens = lens
 
-    def receive(self, image: Any, now_s: float) -> Exposure[Received] | None:
+    def receive(self, image: Any, now_s: float) -> None:
         self._received += 1
         self._arrivals_s.append(now_s)
         self.first_arrival_s = min(self.first_arrival_s, now_s)
         self._image_frame = frame_of(image)
         if not stamp_of(image):
             cause = "its images have stamp 0, so they match neither poses nor other cameras"
-            self._fault, self._fault_s = (CameraState.MISCONFIGURED, cause), now_s
-            return None
+            self._note(CameraState.MISCONFIGURED, cause, now_s)
+            return
         stamp_ns = stamp_of(image) + round(self._camera.time_offset * NS_PER_S)
-        if self._previous and 0 < stamp_ns - self._previous.stamp_ns < 2 * NS_PER_S:
-            self._gaps, self._span_ns = (
-                self._gaps + 1,
-                self._span_ns + stamp_ns - self._previous.stamp_ns,
-            )
-        self._previous = Exposure(self.name, stamp_ns, now_s, self._inspect(image, stamp_ns))
-        return self._previous
+        if not self._unpacker.add(image, stamp_ns):
+            self._note(CameraState.SILENT, "this computer cannot decode it fast enough", now_s)
+        elif self._unpacker.awaits_keyframe:
+            cause = "its video awaits a keyframe, as it was joined late or lost a packet"
+            self._note(CameraState.WAITING, cause, now_s)
+
+    def take(self, now_s: float) -> list[Exposure[Received]]:
+        """The images received, as far as they are unpacked."""
+        exposures = []
+        for unpacked in self._unpacker.take():
+            gap_ns = unpacked.stamp_ns - self._previous.stamp_ns if self._previous else 0
+            if 0 < gap_ns < 2 * NS_PER_S:
+                self._gaps, self._span_ns = self._gaps + 1, self._span_ns + gap_ns
+            # In video, a scene at rest may rightly repeat to the byte.
+            must_differ = gap_ns > 0 and not (self._allow_repeats or unpacked.is_video)
+            received = self._inspect(unpacked, must_differ)
+            self._previous = Exposure(self.name, unpacked.stamp_ns, now_s, received)
+            exposures.append(self._previous)
+        return exposures
 
     @property
     def is_calibrated(self) -> bool:
@@ -149,12 +165,11 @@ class CameraFeed:
         self._absences += 1
         is_heard = bool(self._arrivals_s) and now_s - self._arrivals_s[-1] < SILENCE_S
         if self._absences >= SILENT_AFTER and is_heard and now_s - self._fault_s > FAULT_SHOWN_S:
-            self._fault = CameraState.SILENT, "its images do not come in time for their frames"
-            self._fault_s = now_s
+            self._note(CameraState.SILENT, "its images do not come in time for their frames", now_s)
 
     def count_fault(self, state: CameraState, cause: str, now_s: float) -> None:
         self._missed += 1
-        self._fault, self._fault_s = (state, cause), now_s
+        self._note(state, cause, now_s)
 
     def report(self, now_s: float) -> CameraReport:
         state, cause, rate_hz = *self._fault, 0.0
@@ -174,15 +189,17 @@ class CameraFeed:
     def describe(self, cause: str) -> str:
         return f"{self.name} ({self._camera.topic}): {cause}"
 
-    def _inspect(self, image: Any, stamp_ns: int) -> Received:
+    def _note(self, state: CameraState, cause: str, now_s: float) -> None:
+        self._fault, self._fault_s = (state, cause), now_s
+
+    def _inspect(self, unpacked: Unpacked, must_differ: bool) -> Received:
         try:
-            picture = picture_of(image)
+            if isinstance(picture := unpacked.picture, InputError):
+                raise picture
             size = picture_size(picture)
         except InputError as error:
             return Received(Picture(b"", ""), (0, 0), (CameraState.CORRUPT, str(error)))
-        previous = self._previous
-        is_fresh = previous and stamp_ns > previous.stamp_ns and not self._allow_repeats
-        if previous and is_fresh and _same_bytes(previous.content.picture, picture):
+        if must_differ and self._previous and _same_bytes(self._previous.content.picture, picture):
             cause = "it repeats one picture under fresh stamps"
             return Received(picture, size, (CameraState.FROZEN, cause))
         return Received(picture, size)
