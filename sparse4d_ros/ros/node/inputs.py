@@ -94,7 +94,8 @@ class FrameFilter(SimpleFilter):
         """Seconds spent listening. A pause, or a stall of this process, is no camera's fault."""
         before_s, self._checked_s = self._checked_s, time.monotonic()
         if not self._is_paused():
-            self._attended_s += min(self._checked_s - before_s, 2 * POLL_S)
+            gap_s = self._checked_s - before_s
+            self._attended_s += gap_s if gap_s < 2 * POLL_S else POLL_S / 2
         return self._attended_s
 
     def _follow(
