@@ -1,6 +1,8 @@
 """Six 1600x900 cameras at 12 Hz, in a process with its own DDS settings.
 
-camera_driver.py raw|jpeg reliable|best_effort FRAMES
+camera_driver.py raw|jpeg reliable|best_effort FRAMES ["in step"]
+
+In step, it sends a frame once the last has its result, so a busy machine loses none.
 """
 
 import gc
@@ -10,16 +12,18 @@ import time
 import cv2
 import numpy as np
 import rclpy
+from rclpy.duration import Duration
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
+from sparse4d_ros.msg import TrackArray
 from sparse4d_ros.ros.player.frame_publisher import FramePublisher
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.simulation.rigs import default_rig
 
-form, reliability, count = sys.argv[1:]
+form, reliability, count, *in_step = sys.argv[1:]
 rng, rig, lens = (
     np.random.default_rng(0),
     default_rig(np.random.default_rng(0)),
@@ -44,7 +48,9 @@ node = rclpy.create_node("cameras")
 qos = QoSProfile(depth=5, reliability=ReliabilityPolicy[reliability.upper()])
 publisher = FramePublisher(node, load_rig("nuscenes"), qos)
 publisher.advertise(frame_at(0, pictures[0]))
-while not publisher.is_heard:
+results = []
+node.create_subscription(TrackArray, "sparse4d/tracks", results.append, 10)
+while not (publisher.is_heard and node.count_publishers("sparse4d/tracks")):
     time.sleep(0.05)
 time.sleep(0.5)  # best effort loses what is sent before the subscriber has matched in turn
 gc.freeze()
@@ -55,5 +61,11 @@ for index in range(int(count)):
     for image in sorted(frame.images, key=lambda image: image.stamp_ns):
         time.sleep(max(image.stamp_ns - time.time_ns(), 0) * 1e-9)
         publisher.publish_image(image)
-time.sleep(0.5)
+    until_s = time.monotonic() + 10
+    while in_step and len(results) <= index and time.monotonic() < until_s:
+        rclpy.spin_once(node, timeout_sec=0.1)
+        start_ns = max(start_ns, time.time_ns() - (index + 1) * 10**9 // 12)
+for each in node.publishers:
+    each.wait_for_all_acked(Duration(seconds=30))
+time.sleep(0 if in_step else 0.5)
 node.destroy_node()

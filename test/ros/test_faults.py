@@ -1,9 +1,10 @@
 """What goes wrong on a vehicle, against one real node that has to live through all of it."""
 
-import time
 from dataclasses import replace
+from threading import Timer
 
 import numpy as np
+import psutil
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from ros.vehicle import (
@@ -28,11 +29,26 @@ BAD = "CAM_BACK"
 OK, WARMING_UP, DEGRADED = TrackArray.OK, TrackArray.WARMING_UP, TrackArray.DEGRADED
 
 
+class PunctualVehicle(Vehicle):
+    """The node waits 80 ms for an image, and a busy machine can hold this process up for longer.
+    So the node is suspended while a frame is sent."""
+
+    def send(self, frame, send=None):
+        (node,) = psutil.Process(self.probe.process.pid).children()
+        node.suspend()
+        try:
+            super().send(frame, send)
+        finally:
+            node.resume()
+
+
 @pytest.fixture(scope="module")
 def vehicle(small_checkpoint, scene):
     with Probe() as probe:
-        vehicle = Vehicle(probe, scene)
-        launch_small(probe, small_checkpoint, {"min_cameras": 2}, use_sim_time=True)
+        vehicle = PunctualVehicle(probe, scene)
+        launch_small(
+            probe, small_checkpoint, {"min_cameras": 2, "image_wait": 0}, use_sim_time=True
+        )
         vehicle.wait_until_heard()
         yield vehicle
         assert "Traceback" not in probe.log
@@ -118,8 +134,7 @@ def test_poses_that_come_after_their_images_lose_nothing(vehicle, offline):
     def send_poses_late(frame):
         for image in frame.images:
             vehicle.publisher.publish_image(image)
-        vehicle.probe.spin_until(time.monotonic() + 0.05)
-        vehicle.publisher.publish_poses(frame)
+        Timer(0.05, vehicle.publisher.publish_poses, [frame]).start()
 
     frames = vehicle.fresh_frames(8)
     assert_same_boxes(vehicle.drive(frames, send_poses_late), offline(frames))
@@ -177,7 +192,7 @@ def test_a_pose_that_is_not_finite_is_not_published_and_clears_the_memory(vehicl
     frames = vehicle.fresh_frames(8)
     vehicle.drive(frames[:4])
     vehicle.probe.tracks.clear()
-    send_nan_poses(frames[4])
+    vehicle.send(frames[4], send_nan_poses)
     vehicle.probe.wait(lambda: "not finite" in vehicle.message("tf"), timeout_s=10)
     assert not vehicle.probe.tracks
     outputs = vehicle.drive(frames[5:])

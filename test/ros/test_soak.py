@@ -15,6 +15,7 @@ from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.msg import TrackArray
 
 FRAMES = int(os.environ.get("SPARSE4D_SOAK_FRAMES", 250))
+SLACK_MB, LEAK_MB = 2.0, 0.0005  # a frame; keeping its pictures would take 0.02
 FAULTS = (
     *("silent", "lossy", "corrupt", "frozen", "other clock", "stray", "no pose", "nan pose"),
     *("pose jump", "loop", "gap", "burst", "reset"),
@@ -128,4 +129,4 @@ def test_random_faults_bring_no_crash_stall_reused_id_or_leak(probe, small_check
         f"{drive.sent} frames, {len(memory_mb)} faults, {results} results, {len(retired)} IDs ended"
     )
     print(f"memory {min(settled):.1f} to {max(settled):.1f} MB")
-    assert retired and max(settled) < 1.05 * min(settled)
+    assert retired and max(settled) - settled[0] < SLACK_MB + LEAK_MB * drive.sent

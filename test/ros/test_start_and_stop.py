@@ -1,6 +1,7 @@
 """Launches that must fail with a clear message, and every way of ending one."""
 
 import pickle
+import re
 import signal
 import threading
 import time
@@ -9,12 +10,16 @@ from pathlib import Path
 
 import psutil
 import pytest
+import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.parameter import Parameter
 from ros.vehicle import SMALL_MODEL, Vehicle, launch_small
 
 from sparse4d_ros.checkpoints.tensor_files import read_tensors, write_tensors
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.messages.reading import stamp_of
 from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.ros.node.node import PerceptionNode
 
 
 def assert_refused(probe, *texts):
@@ -31,37 +36,54 @@ def children_of(probe):
     return psutil.Process(probe.process.pid).children(recursive=True)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "text"),
-    [
-        ({"chekpoint": "a.pth"}, "did you mean 'checkpoint'?"),
-        ({"checkpoint": "/no/weights.pth"}, "/no/weights.pth"),
-        ({"score_threshold": 30}, "score_threshold must be 0 to 1, not 30"),
-    ],
-)
-def test_a_bad_launch_argument_is_named(probe, arguments, text):
-    probe.launch(arguments)
-    assert_refused(probe, text)
+def test_a_bad_launch_argument_is_named(probe):
+    probe.launch({"score_threshold": 30})
+    assert_refused(probe, "score_threshold must be 0 to 1, not 30")
+
+
+def test_a_file_that_ros_cannot_use_is_named(probe):
+    content = {"sparse4d": {"ros__parameters": {"rig": [1, "a"]}}}
+    probe.launch({"params_file": probe.write("file.yaml", content)})
+    assert_refused(probe, "the params_file")
+
+
+@pytest.fixture
+def start_here(probe):
+    """The node's start, in this process, which is seconds quicker than a launch."""
+
+    def start(**values):
+        overrides = [Parameter(name, value=str(value)) for name, value in values.items()]
+        context = probe.node.context
+        PerceptionNode(rclpy.create_node("here", context=context, parameter_overrides=overrides))
+
+    return start
 
 
 @pytest.mark.parametrize(
-    ("argument", "content", "text"),
+    ("values", "text"),
+    [({"max_latancy": 1}, "'max_latency'?"), ({"checkpoint": "/no/w.pth"}, "/no/w.pth")],
+)
+def test_a_bad_parameter_is_named(start_here, values, text):
+    with pytest.raises(InputError, match=re.escape(text)):
+        start_here(**values)
+
+
+@pytest.mark.parametrize(
+    ("cameras", "text"),
     [
-        ("params_file", {"sparse4d": {"ros__parameters": {"max_latancy": 1}}}, "'max_latency'?"),
-        ("params_file", {"sparse4d": {"ros__parameters": {"rig": [1, "a"]}}}, "the params_file"),
-        ("rig", {"cameras": {"front": {"topik": "/front"}}}, "did you mean 'topic'?"),
-        ("rig", {"cameras": {"front": {"topic": "/front camera"}}}, "'/front camera' is not valid"),
-        ("rig", {"cameras": {f"c{n}": {"topic": f"/c{n}"} for n in range(17)}}, "17 cameras"),
+        ({"front": {"topik": "/front"}}, "did you mean 'topic'?"),
+        ({"front": {"topic": "/front camera"}}, "'/front camera' is not valid"),
+        ({f"c{n}": {"topic": f"/c{n}"} for n in range(17)}, "17 cameras"),
     ],
 )
-def test_a_mistake_in_a_file_is_named(probe, argument, content, text):
-    probe.launch({argument: probe.write("file.yaml", content)})
-    assert_refused(probe, text)
+def test_a_mistake_in_the_rig_is_named(probe, start_here, cameras, text):
+    with pytest.raises(InputError, match=re.escape(text)):
+        start_here(rig=probe.write("rig.yaml", {"cameras": cameras}))
 
 
 @pytest.mark.parametrize("kind", ["truncated", "runs code"])
 def test_a_broken_checkpoint_is_refused_and_nothing_in_it_runs(
-    probe, small_checkpoint, tmp_path, kind
+    start_here, small_checkpoint, tmp_path, kind
 ):
     class Touch:
         def __reduce__(self):
@@ -70,8 +92,8 @@ def test_a_broken_checkpoint_is_refused_and_nothing_in_it_runs(
     path = tmp_path / "weights.pth"
     whole = small_checkpoint.read_bytes()
     path.write_bytes(whole[:-1000] if kind == "truncated" else pickle.dumps(Touch()))
-    probe.launch({"checkpoint": path})
-    assert_refused(probe, str(path))
+    with pytest.raises(InputError, match=re.escape(str(path))):
+        start_here(checkpoint=path)
     assert not (tmp_path / "ran").exists()
 
 

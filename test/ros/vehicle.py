@@ -138,13 +138,16 @@ class Vehicle:
         self._drives += 1
         return [shifted(frame, 1000 * self._drives) for frame in self._scene[:count]]
 
+    def send(self, frame, send=None):
+        (send or self.publisher.publish)(frame)
+
     def drive(self, frames, send=None):
         """Send each frame once the one before has its result."""
         outputs = []
         for frame in frames:
             self.probe.tracks.clear()
             self.detections.clear()
-            (send or self.publisher.publish)(frame)
+            self.send(frame, send)
             self.probe.wait(lambda: self.probe.tracks and self.detections, timeout_s=30)
             outputs.append(Output(self.probe.tracks[0], self.detections[0]))
         return outputs
