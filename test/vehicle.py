@@ -59,8 +59,8 @@ def tf(parent, child, stamp_ns, pose):
 class Vehicle:
     """Messages arrive in real time: `now_s` runs on by the turns' gaps."""
 
-    def __init__(self, rig=RIG, mounts=MOUNTS, lens=LENS, fixed="map", **settings):
-        self.assembler = Assembler(rig, PoseHistory(), **settings)
+    def __init__(self, rig=RIG, mounts=MOUNTS, lens=LENS, fixed="map", poses=None, **settings):
+        self.assembler = Assembler(rig, poses or PoseHistory(), **settings)
         self.frames, self.made_s, self.now_s = [], [], 0.0
         self.fixed, self.ego_pose = fixed, ego_pose
         self.cameras = [name for name in RING if name in rig.cameras]

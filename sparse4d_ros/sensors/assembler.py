@@ -9,11 +9,9 @@ from collections import Counter
 from typing import Any
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.cameras import Intrinsics
-from sparse4d_ros.geometry.frames import CameraImage, Frame
-from sparse4d_ros.geometry.poses import Pose
+from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.messages.reading import transforms_of
-from sparse4d_ros.sensors.cameras.camera_set import CameraSet
+from sparse4d_ros.sensors.cameras.camera_set import CameraSet, Geometries
 from sparse4d_ros.sensors.cameras.feed import Received
 from sparse4d_ros.sensors.poses.ego_poses import NotFinite
 from sparse4d_ros.sensors.poses.history import PoseLookup
@@ -143,29 +141,17 @@ class Assembler:
         self.frames_made += 1
         self._ready.append(frame)
 
-    def _frame(self, group: Group[Received], usable: dict[str, tuple[Intrinsics, Pose]]) -> Frame:
-        exposures = [group.exposures[name] for name in usable]
-        stamp_ns = max(exposure.stamp_ns for exposure in exposures)
-        poses, map_from_fixed = self.ego.poses_at({exposure.stamp_ns for exposure in exposures})
+    def _frame(self, group: Group[Received], usable: Geometries) -> Frame:
+        stamps = {group.exposures[name].stamp_ns for name in usable}
+        poses, map_from_fixed = self.ego.poses_at(stamps)
         if self._origin not in (None, origin := (self.ego.fixed_frame, self.ego.source)):
             self.restarts["the fixed frame changed"] += 1
         self._origin = origin
         self.fixed_frame, self.map_frame = self.ego.fixed_frame, self.ego.map_frame
-        images = (
-            CameraImage(
-                e.camera,
-                e.stamp_ns,
-                e.content.picture,
-                *usable[e.camera],
-                poses[e.stamp_ns],
-                self.feeds[e.camera].body,
-            )
-            for e in exposures
-        )
         return Frame(
-            stamp_ns,
-            tuple(images),
-            poses[stamp_ns],
+            max(stamps),
+            self.camera_set.images(group, usable, poses),
+            poses[max(stamps)],
             self.mounts.base_from_model(),
             map_from_fixed,
             missing=tuple(name for name in self.feeds if name not in usable),

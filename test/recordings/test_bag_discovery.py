@@ -6,12 +6,12 @@ import bag_forms as forms
 import numpy as np
 import pytest
 from bag_frames import assert_same_frames, small_frames, write_rig
-from vehicle import LENS, MOUNTS, RING, make, tf, turn_end_ns
+from vehicle import LENS, MOUNTS, RING, assert_true_poses, ego_pose, make, tf, turn_end_ns
 
 from sparse4d_ros import open_recording
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
-from sparse4d_ros.geometry.poses import quaternion_of
+from sparse4d_ros.geometry.poses import pose_from_quaternion, quaternion_of
 
 
 def test_the_nuscenes_rig_finds_its_cameras_under_other_topics(tmp_path):
@@ -143,3 +143,21 @@ def test_two_possible_ego_poses_need_the_rig_to_choose(tmp_path):
     with pytest.raises(InputError, match=r"/ndt and /gnss could each be it"):
         open_recording(path)
     assert_same_frames(open_recording(path, rig=write_rig(tmp_path, odometry_topic="ndt")), frames)
+
+
+def test_pose_stamps_far_in_the_future_are_ignored_and_counted(tmp_path, caplog):
+    frames, day_ns = small_frames(30), 86_400 * 10**9
+    rows = forms.clean(frames, poses=False)
+    for index, frame in enumerate(frames):
+        for ns in (image.stamp_ns for image in frame.images):
+            rows.append((ns, "/tf", tf("odom", "base_link", ns, ego_pose(ns))))
+        map_from_odom = pose_from_quaternion((index, 0, 0), (0, 0, 0, 1))
+        rows.append((ns, "/tf", tf("map", "odom", ns, map_from_odom)))
+        if index == 9:
+            for link in ("map", "odom"), ("odom", "base_link"):
+                rows.append((ns, "/tf", tf(*link, ns + day_ns, np.eye(4))))
+    found = list(open_recording(forms.write_mcap(tmp_path / "a.mcap", rows)))
+    assert [frame.map_from_fixed[0, 3] for frame in found] == list(range(30))
+    assert_true_poses(found)
+    assert "1 poses of map -> odom in TF were ignored" in caplog.text
+    assert "1 poses of odom -> base_link in TF were ignored" in caplog.text

@@ -1,9 +1,10 @@
 """All of a rig's cameras: which of them can be used in a frame, and why the others cannot."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.geometry.frames import CameraImage
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.sensors.cameras.feed import (
     CameraFault,
@@ -19,6 +20,8 @@ from sparse4d_ros.sensors.sync.grouping import Exposure
 from sparse4d_ros.sensors.sync.synchronizer import Group
 from sparse4d_ros.sensors.sync.timeline import Timeline
 
+Geometries: TypeAlias = dict[str, tuple[Intrinsics, Pose]]  # and base_from_camera, by name
+
 
 class CameraSet:
     def __init__(self, rig: Rig, mounts: Mounts, in_background: bool) -> None:
@@ -26,7 +29,7 @@ class CameraSet:
             name: CameraFeed(name, camera, mounts, rig.allow_repeated_pictures, in_background)
             for name, camera in rig.cameras.items()
         }
-        self._seen: dict[str, tuple[Intrinsics, Pose]] = {}
+        self._seen: Geometries = {}
 
     def take(self, now_s: float) -> list[Exposure[Received]]:
         return [exposure for feed in self.feeds.values() for exposure in feed.take(now_s)]
@@ -41,11 +44,28 @@ class CameraSet:
 
     def usable(
         self, group: Group[Received], timeline: Timeline[Received], now_s: float
-    ) -> dict[str, tuple[Intrinsics, Pose]]:
-        """The intrinsics and base_from_camera of each good image. The others are counted."""
+    ) -> Geometries:
+        """The cameras whose image in this group is good. The others are counted."""
         for name in self.feeds.keys() - group.exposures.keys():
             self.feeds[name].count_absent(timeline.offset_s(name), now_s)
         return self._judge({name: e.content for name, e in group.exposures.items()}, now_s)
+
+    def images(
+        self, group: Group[Received], usable: Geometries, poses: dict[int, Pose]
+    ) -> tuple[CameraImage, ...]:
+        """`poses` are fixed_from_base, by stamp."""
+        exposures = (group.exposures[name] for name in usable)
+        return tuple(
+            CameraImage(
+                name,
+                e.stamp_ns,
+                e.content.picture,
+                *usable[name],
+                poses[e.stamp_ns],
+                self.feeds[name].body,
+            )
+            for name, e in zip(usable, exposures, strict=True)
+        )
 
     def faults_in(self, samples: Mapping[str, Iterable[Any]]) -> list[str]:
         """What would stop these first images of each camera from ever being used."""
@@ -63,9 +83,7 @@ class CameraSet:
         ]
         return faults if faults or usable else ["no camera has an image"]
 
-    def _judge(
-        self, images: dict[str, Received], now_s: float
-    ) -> dict[str, tuple[Intrinsics, Pose]]:
+    def _judge(self, images: dict[str, Received], now_s: float) -> Geometries:
         usable, frames = {}, [feed.frame for feed in self.feeds.values()]
         for name, feed in self.feeds.items():
             try:
