@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from message_filters import SimpleFilter
@@ -26,6 +28,11 @@ FOLLOW_S = 0.2
 PLAYER_STALL_S = 0.25  # on a busy computer, between two images of one frame
 IMAGE_DEPTH = 5
 POSE_DEPTH = 200
+# By the word in the topic's name. Each is used if its package is installed.
+VIDEO_TYPES = {
+    "ffmpeg": ("ffmpeg_image_transport_msgs", "FFMPEGPacket"),
+    "foxglove": ("foxglove_msgs", "CompressedVideo"),
+}
 
 
 def steady_timer(node: Node, period_s: float, callback: Callable[[], None]) -> None:
@@ -57,7 +64,12 @@ class FrameFilter(SimpleFilter):
         super().__init__()
         image_wait_s = parameters.image_wait or PLAYER_STALL_S * parameters.rig_from_player
         self.assembler = Assembler(
-            rig, Tf2Poses(), parameters.min_cameras, parameters.max_pose_wait, image_wait_s
+            rig,
+            Tf2Poses(),
+            parameters.min_cameras,
+            parameters.max_pose_wait,
+            image_wait_s,
+            in_background=True,
         )
         self._node, self._is_paused = node, is_paused
         self._overrides = parameters.qos_overrides
@@ -116,7 +128,7 @@ class FrameFilter(SimpleFilter):
         for source in self._sources:
             source.follow()
 
-    def _add_image(self, camera: str, message: Image | CompressedImage) -> None:
+    def _add_image(self, camera: str, message: Any) -> None:
         self.assembler.add_image(camera, message, self.now())
 
     def _poll(self) -> None:
@@ -126,4 +138,8 @@ class FrameFilter(SimpleFilter):
 
 def _image_types(topic: str) -> list[type]:
     """The likelier first, for a publisher that waits for a subscriber."""
-    return [CompressedImage, Image] if "compressed" in topic else [Image, CompressedImage]
+    types = {"": Image, "compressed": CompressedImage}
+    for word, (package, name) in VIDEO_TYPES.items():
+        if find_spec(package) and (kind := getattr(import_module(f"{package}.msg"), name, None)):
+            types[word] = kind
+    return [types[word] for word in sorted(types, key=lambda w: not (w and w in topic))]
