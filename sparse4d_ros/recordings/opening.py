@@ -9,6 +9,7 @@ from typing import Protocol
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, is_dataroot
+from sparse4d_ros.recordings.time_window import TimeWindow
 from sparse4d_ros.sensors.rig import Camera, Rig, load_rig
 
 
@@ -60,33 +61,6 @@ def open_recording(
     from sparse4d_ros.recordings.bags.reader import BagRecording  # dataroots need no bag library
 
     return BagRecording(path, rig)
-
-
-class TimeWindow:
-    """Part of a recording. Its scenes or laps follow each other with no time between them."""
-
-    frame_count = 0
-
-    def __init__(self, whole: Recording, start_s: float, end_s: float) -> None:
-        self.path, self.inputs, self.rig = whole.path, whole.inputs, whole.rig
-        self._whole, self._start_s, self._end_s = whole, start_s, end_s
-
-    @property
-    def frame_names(self) -> tuple[str, str, str]:
-        return self._whole.frame_names
-
-    def __iter__(self) -> Iterator[Frame]:
-        last, time_ns, step_ns = None, 0, 0
-        for frame in self._whole:  # its pictures are decoded only by whoever uses them
-            if last and frame.sequence == last.sequence and frame.stamp_ns > last.stamp_ns:
-                step_ns = frame.stamp_ns - last.stamp_ns
-            last, time_ns = frame, time_ns + step_ns
-            if time_ns / 1e9 >= self._end_s:
-                return
-            if time_ns / 1e9 >= self._start_s:
-                yield frame
-        if time_ns / 1e9 < self._start_s:
-            raise InputError(f"{self.path} ends at {time_ns / 1e9:g} s, before the window starts")
 
 
 class DatarootRecording:

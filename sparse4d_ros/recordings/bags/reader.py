@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class BagRecording:
     def __init__(self, path: Path, rig: Rig | None = None) -> None:
         self.path = path
         self.log_ns = 0  # of the last message that the latest iteration has read
+        self.skips: Callable[[str, int], bool] | None = None  # images, by topic and stamp
         self.storage = Storage(path)
         self._survey = Survey(self.storage)
         self.inputs = [*self.storage.paths, self.storage.paths[0].with_name("metadata.yaml")]
@@ -55,20 +56,23 @@ class BagRecording:
         others = *self.storage.names(Kind.TRANSFORMS), self.rig.odometry_topic
         infos = (camera.camera_info_topic for camera in self.rig.cameras.values())
         names = list(filter(None, [*cameras, *infos, *others]))
-        image_log_ns = math.inf
+        image_log_ns, skipped = math.inf, False
         for log_ns, topic, message in self.storage.messages(names):
             if log_ns - image_log_ns > PAUSE_NS:  # what waits must not outlive its poses
                 yield from _flush(assembler, clock)
                 image_log_ns = math.inf
             self.log_ns = log_ns
             if topic.kind is Kind.IMAGE:
+                if skipped := bool(self.skips and self.skips(topic.name, stamp_of(message))):
+                    continue
                 image_log_ns, now_s = log_ns, clock.advance(topic.name, stamp_of(message))
                 assembler.add_image(cameras[topic.name], message, now_s)
                 yield from assembler.poll(now_s)
             else:
                 self._add_other(assembler, topic, message)
         yield from _flush(assembler, clock)
-        self._report(assembler)
+        if not skipped:
+            self._report(assembler)
 
     def _add_other(self, assembler: Assembler, topic: Topic, message: Any) -> None:
         if topic.kind is Kind.POSE:
