@@ -8,7 +8,7 @@ from typer import Argument, Option
 from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.files import check_output, is_empty_folder
-from sparse4d_ros.progress import console, progress_bar
+from sparse4d_ros.progress import console, counted, progress_bar
 
 
 def convert(
@@ -38,7 +38,7 @@ def convert(
     if not is_bag and (isinstance(source, DatarootRecording) or output.suffix in (".bag", ".db3")):
         raise InputError(f"a bag is written as one MCAP file; name it {output.stem}.mcap")
     with progress_bar() as progress:
-        frames = progress.track(source, total=source.frame_count, description="frames")
+        frames = counted(progress, source, source.frame_count)
         if is_bag:
             left_out = convert_to_bag(source, frames, output)
         else:
