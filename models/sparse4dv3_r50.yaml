@@ -12,5 +12,8 @@ decoder:
   remembered: 600
   outputs: 300
   exchange_sin_cos: true
+# mATE and mAVE on nuScenes val, from the authors' configuration file.
+position_error_m: 0.54
+velocity_error_m_s: 0.22
 weights: https://github.com/HorizonRobotics/Sparse4D/releases/download/v3.0/sparse4dv3_r50.pth
 terms: These weights were trained on nuScenes, whose terms allow non-commercial use only (https://www.nuscenes.org/terms-of-use).

@@ -13,6 +13,7 @@ from sparse4d_ros.cli.evaluate import evaluate
 from sparse4d_ros.cli.export import export
 from sparse4d_ros.cli.run import run
 from sparse4d_ros.cli.simulate import simulate
+from sparse4d_ros.cli.track import track
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError, missing_extra
 from sparse4d_ros.progress import console
@@ -27,6 +28,7 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(run)
+app.command()(track)
 app.command()(convert)
 app.command()(check)
 app.command()(download)

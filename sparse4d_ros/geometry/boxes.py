@@ -11,6 +11,8 @@ from sparse4d_ros.geometry.poses import Floats, Pose, transform_points, yaw_of
 
 SomeBoxes = TypeVar("SomeBoxes", bound="Boxes")
 
+UNKNOWN = -1  # the label of an object that no sensor has named
+
 # Corner i lies at the front if bit 2 of i is set, on the left if bit 1, on top if bit 0.
 UNIT_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = np.array([(i, i | bit) for i in range(8) for bit in (1, 2, 4) if not i & bit])
@@ -24,7 +26,7 @@ class Boxes:
     sizes: Floats  # (N, 3): length along the heading, width, height
     rotations: Floats  # (N, 3, 3): frame_from_box, with the box's x axis forward
     velocities: Floats  # (N, 3), m/s over ground, in this frame's axes
-    labels: NDArray[np.int64]  # (N,), indices into `classes`
+    labels: NDArray[np.int64]  # (N,), indices into `classes`, or UNKNOWN
     ids: NDArray[np.int64]  # (N,), each at most once
     classes: tuple[str, ...]
 
@@ -41,7 +43,8 @@ class Boxes:
 
     @property
     def names(self) -> list[str]:
-        return [self.classes[label] for label in self.labels]
+        names = (*self.classes, "unknown")
+        return [names[label] for label in self.labels.tolist()]
 
     @property
     def yaws(self) -> Floats:

@@ -18,6 +18,16 @@ class Detections(Boxes):
     scores: Floats  # (N,): class probability x centerness
     probabilities: Floats  # (N,): class probability alone
     heading_confidences: Floats  # (N,): probability that the heading is within 90 degrees
+    # The tracker adds these, from the source's error model.
+    position_covariances: Floats | None = None  # (N, 3, 3), m^2
+    yaw_variances: Floats | None = None  # (N,), rad^2
+
+    def transformed(self, new_from_old: Pose) -> "Detections":
+        moved = super().transformed(new_from_old)
+        if self.position_covariances is None:
+            return moved
+        covariances = transform_covariances(new_from_old, self.position_covariances)
+        return replace(moved, position_covariances=covariances)
 
 
 class TrackState(IntEnum):
@@ -54,7 +64,7 @@ class Result:
     tracks: Tracks
     cameras: tuple[str, ...]  # those that the model saw
     left_out: dict[str, str]  # the rig's other cameras, each with the reason
-    restart: str | None  # why the memory was cleared before this frame, if it was
+    restart: str | None  # why the memory and the tracks were cleared before this frame, if it was
     warming_up: bool  # the network had no memory to read
     stage_ms: dict[str, float]
     faults: tuple[str, ...] = ()  # what is wrong and cannot be pinned on one camera

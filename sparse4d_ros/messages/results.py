@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.poses import quaternion_of
 from sparse4d_ros.geometry.results import Detections, Result, Tracks
 from sparse4d_ros.messages.maker import MessageMaker
 
 WARMING_UP, DEGRADED, LATE, UNRELIABLE = 1, 2, 4, 8  # TrackArray's status flags
+TILT_RAD = 0.05  # boxes are taken to stand level with the vehicle
 
 
 class ResultMessages:
@@ -22,10 +25,20 @@ class ResultMessages:
 
     def detection_array(self, detections: Detections, header: Any) -> Any:
         entries = _first(len(detections), self._detections, self._blank_detection)
-        columns = detections.ids.tolist(), detections.names, detections.scores.tolist()
+        covariances = np.zeros((len(detections), 6, 6))  # x, y, z, then turns about those axes
+        if detections.position_covariances is not None:
+            covariances[:, :3, :3] = detections.position_covariances
+            covariances[:, 3, 3] = covariances[:, 4, 4] = TILT_RAD**2
+            covariances[:, 5, 5] = detections.yaw_variances
+        columns = (
+            detections.ids.tolist(),
+            detections.names,
+            detections.scores.tolist(),
+            covariances.reshape(-1, 36),
+        )
         for entry, box, *values in zip(entries, _box_rows(detections), *columns, strict=True):
             guess = entry.results[0].hypothesis
-            id_, guess.class_id, guess.score = values
+            id_, guess.class_id, guess.score, entry.results[0].pose.covariance = values
             entry.header, entry.id = header, str(id_)
             _set_box(entry.bbox.center, entry.bbox.size, box)
         return self._types("vision_msgs/msg/Detection3DArray")(header=header, detections=entries)

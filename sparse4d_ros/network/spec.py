@@ -123,9 +123,14 @@ class ModelSpec:
     decoder: DecoderSpec
     weights: str | None = None  # a URL, or a file beside the model file
     terms: str = ""  # shown whenever these weights are fetched or loaded by default
+    # mATE and mAVE from `sparse4d eval`, for the covariances. By default, about the released v3's.
+    position_error_m: float = 0.55
+    velocity_error_m_s: float = 0.22
 
     def __post_init__(self) -> None:
         if not self.classes or len(set(self.classes)) < len(self.classes):
             raise InputError("classes must name each class once")
         if self.range_m <= 0:
             raise InputError("range_m must be positive")
+        if not (0 < self.position_error_m <= 10 and 0 < self.velocity_error_m_s <= 10):
+            raise InputError("position_error_m and velocity_error_m_s must be over 0, up to 10")

@@ -110,7 +110,8 @@ def with_hindsight(
     perception: Perception, results: Iterable[Result], keep_pictures: bool
 ) -> Iterator[Result]:
     """The `results` must hold the boxes under the threshold too. They are held back a while."""
-    for result in smoothed(results if keep_pictures else map(_without_pictures, results)):
+    results = results if keep_pictures else map(_without_pictures, results)
+    for result in smoothed(results, perception.tracker.settings):
         boxes = result.detections
         yield replace(result, detections=boxes[boxes.scores >= perception.settings.score_threshold])
 

@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparse4d_ros.geometry.frames import Frame, seconds_between
-from sparse4d_ros.geometry.results import Detections, Result, Tracks, TrackState
+from sparse4d_ros.geometry.results import Result, Tracks, TrackState
 from sparse4d_ros.tracking import table
+from sparse4d_ros.tracking.columns import Table, empty_table
+from sparse4d_ros.tracking.looks import Look
+from sparse4d_ros.tracking.network_source import network_observation
 from sparse4d_ros.tracking.settings import TrackSettings
-from sparse4d_ros.tracking.table import Table
+from sparse4d_ros.tracking.sources import Observation
 
 BLOCK_S = 10.0  # results are smoothed this much at a time,
 SETTLING_S = 1.0  # with this and a track's longest gap on either side
@@ -21,17 +24,19 @@ class _Moment:
     """The boxes of a frame's tracks, in the fixed frame and sorted by ID."""
 
     frame: Frame
-    boxes: Detections
+    seen: Observation
     ages_s: np.ndarray
     confirmed: np.ndarray
 
     @staticmethod
-    def of(result: Result) -> "_Moment":
+    def of(result: Result, settings: TrackSettings) -> "_Moment":
         boxes, tracks = result.detections, result.tracks
         _, in_boxes, in_tracks = np.intersect1d(boxes.ids, tracks.ids, return_indices=True)
         return _Moment(
             replace(result.frame, images=()),
-            boxes[in_boxes].transformed(result.frame.fixed_from_base),
+            network_observation(
+                boxes[in_boxes], result.frame, settings, result.left_out, result.warming_up
+            ),
             tracks.ages_s[in_tracks],
             tracks.states[in_tracks] == TrackState.CONFIRMED,
         )
@@ -57,7 +62,7 @@ def smoothed(results: Iterable[Result], settings: TrackSettings | None = None) -
         if waiting and result.restart:
             yield from release(len(waiting))
             window.clear()
-        window.append(_Moment.of(result))
+        window.append(_Moment.of(result, settings))
         waiting.append(result)
         if seconds_between(waiting[0].frame, result.frame) >= BLOCK_S + margin_s:
             yield from release(
@@ -81,17 +86,17 @@ def _smooth(window: Sequence[_Moment], settings: TrackSettings) -> list[Tracks]:
         fused = tracks[rows]
         table.fuse(fused, later[later_rows])
         tracks[rows] = fused
-        tracks["label"], tracks["confirmed"] = [labels[id_] for id_ in tracks["id"]], 1
-        smooth.append(table.published(tracks, moment.boxes.classes, moment.frame))
+        tracks["label"], tracks["confirmed"] = [labels[id_] for id_ in tracks["id"]], True
+        smooth.append(table.published(tracks, moment.seen.boxes.classes, moment.frame))
     return smooth[::-1]
 
 
 def _labels_of_kept_tracks(window: Sequence[_Moment]) -> dict[int, int]:
     """A track still in sight at the end has had no time to be confirmed, and is kept too."""
     votes: dict[int, Counter[int]] = defaultdict(Counter)
-    kept = set(window[-1].boxes.ids.tolist())
+    kept = set(window[-1].seen.boxes.ids.tolist())
     for moment in window:
-        boxes = moment.boxes
+        boxes = moment.seen.boxes
         kept.update(boxes.ids[moment.confirmed].tolist())
         for id_, label, weight in zip(boxes.ids, boxes.labels, boxes.probabilities, strict=True):
             votes[id_][label] += weight
@@ -102,18 +107,19 @@ def _filter(
     moments: Sequence[_Moment], ids: list[int], settings: TrackSettings
 ) -> Iterator[tuple[Table, Table]]:
     """For each moment, the tracks that have a box now or to come: before and after its boxes."""
-    last_seen = {id_: index for index, moment in enumerate(moments) for id_ in moment.boxes.ids}
-    tracks = table.empty_table(0, len(moments[0].boxes.classes))
+    last_seen = {
+        id_: index for index, moment in enumerate(moments) for id_ in moment.seen.boxes.ids
+    }
+    tracks = empty_table(0, len(moments[0].seen.boxes.classes))
     for index, moment in enumerate(moments):
         before = tracks[np.array([last_seen[id_] >= index for id_ in tracks["id"]], bool)]
-        table.predict(before, seconds_between(moments[index - 1].frame, moment.frame) or 1e-6)
-        wanted = np.isin(moment.boxes.ids, ids)
-        boxes = moment.boxes[wanted]
-        new = boxes[~np.isin(boxes.ids, before["id"])]
-        tracks = np.concatenate([before, table.started(new, new.ids)])
+        frame, wanted = moment.frame, np.isin(moment.seen.boxes.ids, ids)
+        boxes, dt_s = moment.seen.boxes[wanted], seconds_between(moments[index - 1].frame, frame)
+        table.predict(before, dt_s)
+        look = Look(**vars(replace(moment.seen, boxes=boxes)), period_s=abs(dt_s))
+        new = table.started(boxes[~np.isin(boxes.ids, before["id"])], look)
+        tracks = np.concatenate([before, new], dtype=new.dtype)
         _, rows, _ = np.intersect1d(tracks["id"], boxes.ids, return_indices=True)
-        seen = tracks[rows]
-        seen["age_s"] = moment.ages_s[wanted]
-        table.correct(seen, boxes, moment.frame.fixed_from_model[:2, 3], settings)
-        tracks[rows] = seen
+        tracks["age_s"][rows] = moment.ages_s[wanted]
+        table.correct(tracks, rows, boxes, look, settings)
         yield before, tracks

@@ -2,10 +2,10 @@
 
 The weights only know gaps of about half a second. So at camera rate each frame reads the memory
 that was stored that long ago, and several such chains of memories run interleaved.
+An object has another ID in each chain; the tracker joins them.
 """
 
 from dataclasses import dataclass, replace
-from itertools import count
 
 import numpy as np
 import torch
@@ -13,11 +13,7 @@ from torch import Tensor
 
 from sparse4d_ros.geometry.frames import Frame, seconds_between
 from sparse4d_ros.geometry.poses import invert
-from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.network.anchors import NO_MOTION, SHORTEST_GAP_S, TRAINING_GAP_S, EgoMotion
-from sparse4d_ros.perception.linking import link
-
-FIRST_SPARE_ID = 1 << 46  # far above those that the network gives out
 
 
 def motion_between(previous: Frame, frame: Frame) -> EgoMotion:
@@ -30,8 +26,6 @@ def motion_between(previous: Frame, frame: Frame) -> EgoMotion:
 class _Stored:
     frame: Frame
     memory: tuple[Tensor, ...]
-    boxes: Detections  # under the IDs that all chains share
-    shared_ids: dict[int, int]  # by the IDs in `memory`
 
 
 class InstanceBank:
@@ -39,7 +33,6 @@ class InstanceBank:
 
     def __init__(self) -> None:
         self._stored: list[_Stored] = []  # oldest first
-        self._spare_ids = count(FIRST_SPARE_ID)
 
     def clear(self) -> None:
         self._stored = []
@@ -53,18 +46,5 @@ class InstanceBank:
         del self._stored[: misfits_s.argmin()]
         return motion_between(self._stored[0].frame, frame), self._stored[0].memory
 
-    def store(self, frame: Frame, memory: tuple[Tensor, ...], boxes: Detections) -> Detections:
-        """Returns `boxes`, which are in the base frame, as the continuation of the last frame's."""
-        own_ids = boxes.ids.tolist()
-        if self._stored:
-            inherited = self._stored[0].shared_ids
-            boxes = replace(boxes, ids=np.array([inherited.get(id_, id_) for id_ in own_ids]))
-        if len(self._stored) > 1:  # the last frame belongs to another chain
-            last = self._stored[-1]
-            earlier = last.boxes.transformed(
-                invert(frame.fixed_from_base) @ last.frame.fixed_from_base
-            )
-            boxes = link(boxes, earlier, seconds_between(last.frame, frame), self._spare_ids)
-        shared_ids = dict(zip(own_ids, boxes.ids.tolist(), strict=True))
-        self._stored.append(_Stored(replace(frame, images=()), memory, boxes, shared_ids))
-        return boxes
+    def store(self, frame: Frame, memory: tuple[Tensor, ...]) -> None:
+        self._stored.append(_Stored(replace(frame, images=()), memory))

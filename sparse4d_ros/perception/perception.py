@@ -15,12 +15,13 @@ from sparse4d_ros.geometry.frames import Frame, spaced
 from sparse4d_ros.geometry.results import Detections, Result
 from sparse4d_ros.network.anchors import SHORTEST_GAP_S
 from sparse4d_ros.perception.bank import InstanceBank
-from sparse4d_ros.perception.continuity import break_between
+from sparse4d_ros.perception.continuity import MAX_TRACKED_GAP_S, break_between
 from sparse4d_ros.perception.future import FutureFrames, choose_future
 from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.runtimes.hardware import choose_device
 from sparse4d_ros.runtimes.protocol import StepInputs, build_runtime
 from sparse4d_ros.tracking.manager import TrackManager
+from sparse4d_ros.tracking.network_source import for_model
 from sparse4d_ros.views.inputs import ViewMaker, Views
 
 NUSCENES_CAMERAS = 6
@@ -41,7 +42,7 @@ class PreparedFrame:
 
 @dataclass(frozen=True, eq=False)
 class DetectedFrame:
-    """A prepared frame with all the network's boxes, under the instance bank's IDs."""
+    """A prepared frame with all the network's boxes, under its own IDs."""
 
     prepared: PreparedFrame
     detections: Detections
@@ -89,7 +90,7 @@ class Perception:
         self.precision = self.runtime.precision
         self._future_frames = FutureFrames(self.runtime, self._views) if self.future else None
         self._bank = InstanceBank()
-        self._tracker = TrackManager(self.spec.classes, settings.tracking)
+        self.tracker = TrackManager(self.spec.classes, for_model(settings.tracking, self.spec))
         self._previous: Frame | None = None
         self._restart: str | None = None
         self._next_id = 0
@@ -106,7 +107,9 @@ class Perception:
     def reset(self, reason: str = "asked to", restart_ids: bool = False) -> None:
         """Start afresh. Unless told otherwise, IDs carry on, so that none is used twice."""
         self._views.reset()
-        self._tracker.reset(restart_ids)
+        self.tracker.reset(restart_ids)
+        if restart_ids:
+            self._next_id = 0
         self._restart = reason
 
     def step(
@@ -134,8 +137,8 @@ class Perception:
         started, frame = perf_counter(), prepared.frame
         restart = self._restart
         if self._previous and not restart:
-            restart = break_between(self._previous, frame)
-        if restart:
+            restart = break_between(self._previous, frame, MAX_TRACKED_GAP_S)
+        if restart or (self._previous and break_between(self._previous, frame)):
             self._bank.clear()
         motion, memory = self._bank.recall(frame)
         inputs = StepInputs(prepared.views, motion, memory, self._next_id)
@@ -146,7 +149,8 @@ class Perception:
         self._next_id += self.spec.decoder.instances
         boxes = outputs.detections(self.spec.classes).transformed(frame.base_from_model)
         self._require_finite("the network's output", boxes.corners, boxes.velocities, boxes.scores)
-        self.network_detections = boxes = self._bank.store(frame, outputs.memory, boxes)
+        self._bank.store(frame, outputs.memory)
+        self.network_detections = boxes
         self._previous, self._restart = frame, None
         return DetectedFrame(prepared, boxes, restart, not memory, _ms_since(started))
 
@@ -154,8 +158,10 @@ class Perception:
         """Update the tracks. A `score_threshold` replaces that of the settings, for this frame."""
         started, prepared = perf_counter(), detected.prepared
         if detected.restart:
-            self._tracker.reset()
-        detections, tracks = self._tracker.update(detected.detections, prepared.frame)
+            self.tracker.reset()
+        detections, tracks = self.tracker.update(
+            detected.detections, prepared.frame, prepared.left_out, detected.warming_up
+        )
         lowest = self.settings.score_threshold if score_threshold is None else score_threshold
         return Result(
             frame=prepared.frame,

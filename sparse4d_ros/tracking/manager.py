@@ -1,119 +1,156 @@
-"""The life cycle of tracks, in the fixed frame and in seconds, whatever the frame rate."""
+"""The life cycle of tracks, in the fixed frame and in seconds, whatever the sources' rates."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from sparse4d_ros.errors import unknown_name
+from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.geometry.results import Detections, Tracks
-from sparse4d_ros.tracking import table
+from sparse4d_ros.tracking import existence, table
 from sparse4d_ros.tracking.association import duplicates, match
-from sparse4d_ros.tracking.echoes import Mask, find_echoes
+from sparse4d_ros.tracking.columns import empty_table
+from sparse4d_ros.tracking.echoes import find_echoes
+from sparse4d_ros.tracking.looks import Channels, Look
 from sparse4d_ros.tracking.neighbours import Rows
+from sparse4d_ros.tracking.network_source import network_observation, with_covariances
 from sparse4d_ros.tracking.settings import TrackSettings
+from sparse4d_ros.tracking.sources import Mask, Observation
 
 KEEP_SHARE = 0.75  # of the birth probability: a weaker box does not keep a track alive
 TENTATIVE_PATIENCE_S = 0.55  # one missed frame at 2 Hz
+FAINT_PATIENCE_S = 1.2  # for one that lacks only a sure box to be confirmed
+LATEST_S = 10.0  # how much older than the newest an observation may be
+NO_TRACK = -1
+FIRST_LOOSE_ID = 10**9  # boxes without a track count from here, so that tracks' IDs stay short
 
 
 class TrackManager:
+    """Give it each source's observations as they come, and ask for the tracks at any time."""
+
     def __init__(self, classes: tuple[str, ...], settings: TrackSettings | None = None) -> None:
         self.classes = tuple(classes)
-        self.settings = settings = settings or TrackSettings()
-        births = dict.fromkeys(classes, settings.birth_probability)
-        for name in settings.birth_probability_by_class:
-            if name not in births:
+        self.settings = settings or TrackSettings()
+        for name in self.settings.birth_probability_by_class:
+            if name not in (*classes, "unknown"):
                 raise unknown_name("class", name, classes)
-        self._births = np.array([*(births | settings.birth_probability_by_class).values()])
         self.reset(restart_ids=True)
 
     def reset(self, restart_ids: bool = False) -> None:
         """Forget all tracks. Their IDs are not used again, unless for another recording."""
         if restart_ids:
             self._next_id = 0
-        self._tracks = table.empty_table(0, len(self.classes))  # oldest first
-        self._loose_ids: dict[int, int] = {}  # ours for the network's, of boxes without a track
-        self._stamp_ns: int | None = None
+        self._tracks = empty_table(0, len(self.classes))  # oldest first
+        self._channels = Channels()
+        self._now_ns: int | None = None
 
-    def update(self, detections: Detections, frame: Frame) -> tuple[Detections, Tracks]:
-        """Returns the same boxes under their tracks' IDs, and the tracks. All in the base frame."""
-        dt_s = self._advance_to(frame.stamp_ns)
-        boxes, ego = detections.transformed(frame.fixed_from_base), frame.fixed_from_model[:2, 3]
-        rows, echoes = self._associate(boxes, ego)
-        loose = rows < 0
-        ids = np.empty(len(boxes), np.int64)
-        ids[~loose] = self._tracks["id"][rows[~loose]]
-        ids[loose] = self._ids_for(boxes.ids[loose])
+    def update(
+        self,
+        detections: Detections,
+        frame: Frame,
+        left_out: Collection[str] = (),
+        warming_up: bool = False,
+    ) -> tuple[Detections, Tracks]:
+        """Observe the network's boxes. Returns them under their tracks' IDs, and the tracks."""
+        seen = network_observation(detections, frame, self.settings, left_out, warming_up)
+        ids = self.observe(seen)
+        ids = np.where(ids == NO_TRACK, FIRST_LOOSE_ID + detections.ids, ids)
+        detections = with_covariances(detections, frame, seen)
+        return replace(detections, ids=ids), self.tracks_at(frame)
 
-        born = np.flatnonzero(loose & ~echoes & (boxes.probabilities >= self._births[boxes.labels]))
-        if len(born):
-            rows[born] = len(self._tracks) + np.arange(len(born))
-            new = table.started(boxes[born], ids[born])
+    def observe(self, observation: Observation) -> Rows:
+        """Returns each box's track ID, or NO_TRACK. A late observation counts at its own time."""
+        look, dt_s = self._advance_for(observation)
+        boxes = look.boxes
+        births = existence.birth_probabilities(boxes, self.settings)
+        rows, echoes = self._associate(
+            look, np.flatnonzero(boxes.probabilities >= KEEP_SHARE * births)
+        )
+        born = (rows < 0) & ~echoes & (boxes.probabilities >= births)
+        if look.source.weight and born.any():
+            new = table.started(boxes[born], look)
+            new["id"] = NO_TRACK  # until it has outlived the merging
+            rows[born] = len(self._tracks) + np.arange(len(new))
             self._tracks = np.concatenate([self._tracks, new], dtype=new.dtype)
-        self._correct(rows[rows >= 0], boxes[rows >= 0], ego)
-        self._merge_tracks(ids, dt_s)
+        table.correct(self._tracks, rows[rows >= 0], boxes[rows >= 0], look, self.settings)
+        kept = self._merge_tracks(rows, dt_s, look)
 
-        loose[born] = ~(ids[born, None] == self._tracks["id"]).any(axis=1)  # if merged away at once
-        self._loose_ids = dict(zip(boxes.ids[loose].tolist(), ids[loose].tolist(), strict=True))
-        tracks = table.published(self._tracks.take(self._shown()), self.classes, frame)
-        return replace(detections, ids=ids), tracks
+        unnumbered = np.flatnonzero(kept & (self._tracks["id"] == NO_TRACK))
+        self._tracks["id"][unnumbered] = self._next_id + np.arange(len(unnumbered))
+        self._next_id += len(unnumbered)
+        ids = np.append(np.where(kept, self._tracks["id"], NO_TRACK), NO_TRACK)[rows]
+        self._keep(kept)
+        return ids
 
-    def _advance_to(self, stamp_ns: int) -> float:
-        dt_s = 0.0 if self._stamp_ns is None else (stamp_ns - self._stamp_ns) / 1e9
-        if dt_s < 0:
-            self.reset()
-        self._stamp_ns = stamp_ns
-        unseen_s = self._tracks["unseen_s"]
-        alive = unseen_s + dt_s <= self.settings.cooldown_s
-        alive &= (self._tracks["confirmed"] == 1) | (unseen_s <= TENTATIVE_PATIENCE_S)
-        alive |= unseen_s == 0  # it gets its chance in this frame, however slow the cameras
-        if not alive.all():
-            self._tracks = self._tracks.compress(alive)
-        table.predict(self._tracks, max(dt_s, 1e-6))
-        return dt_s
+    def tracks_at(self, frame: Frame) -> Tracks:
+        """At the frame's stamp, in its base frame. This changes nothing."""
+        tracks = self._tracks
+        if self._now_ns not in (None, frame.stamp_ns):
+            tracks, dt_s = tracks.copy(), (frame.stamp_ns - self._now_ns) / 1e9
+            table.predict(tracks, dt_s)
+            tracks["unseen_s"] = np.maximum(self._tracks["unseen_s"] + dt_s, 0)
+            existence.forget(tracks, self._channels.silent_slots(frame.stamp_ns))
+        return table.published(
+            tracks.take(existence.shown(tracks, self.settings)), self.classes, frame
+        )
 
-    def _associate(self, boxes: Detections, ego: Floats) -> tuple[Rows, Mask]:
+    def _advance_for(self, observation: Observation) -> tuple[Look, float]:
+        before_ns = observation.stamp_ns if self._now_ns is None else self._now_ns
+        dt_s = (observation.stamp_ns - before_ns) / 1e9
+        if dt_s < -LATEST_S:
+            raise InputError(f"an observation of {observation.source.name} is {-dt_s:.1f} s late")
+        now_ns = max(before_ns, observation.stamp_ns)
+        look = self._channels.look(observation, now_ns)
+        self._now_ns, tracks = now_ns, self._tracks
+        if dt_s > 0:
+            if silent := self._channels.silent_slots(now_ns):
+                existence.forget(tracks, silent)
+            patience_s = np.where(tracks["established"], FAINT_PATIENCE_S, TENTATIVE_PATIENCE_S)
+            alive = tracks["confirmed"] | (tracks["absent_s"] <= patience_s)
+            table.predict(tracks, dt_s)
+            self._keep(
+                tracks["in_sight"] | alive & (tracks["absent_s"] <= self.settings.cooldown_s)
+            )
+        return look, max(dt_s, 0.0)
+
+    def _associate(self, look: Look, usable: Rows) -> tuple[Rows, Mask]:
         """For each box, its track's row or -1, and whether it is an echo of another."""
-        usable = np.flatnonzero(boxes.probabilities >= KEEP_SHARE * self._births[boxes.labels])
-        rows, echoes, boxes = np.full(len(boxes), -1), np.zeros(len(boxes), bool), boxes[usable]
-        echoes[usable] = find_echoes(boxes, ego, self.settings)
-        errors = table.errors_of(self._tracks, ego, self.settings)
-        matched_rows, matched_boxes = match(self._tracks, boxes, echoes[usable], errors)
+        boxes, count = look.boxes[usable], len(look.boxes)
+        rows, echoes = np.full(count, -1), np.zeros(count, bool)
+        if look.source.errors.from_pictures:
+            echoes[usable] = find_echoes(boxes, look)
+        matched_rows, matched_boxes = match(self._tracks, boxes, echoes[usable], look)
         rows[usable[matched_boxes]] = matched_rows
         return rows, echoes
 
-    def _correct(self, rows: Rows, boxes: Detections, ego: Floats) -> None:
-        seen = self._tracks.take(rows)
-        table.correct(seen, boxes, ego, self.settings)
-        self._tracks.put(rows, seen)
+    def _merge_tracks(self, rows: Rows, dt_s: float, look: Look) -> Mask:
+        """Of two tracks on one object, the senior's ID stays, with the fresher estimate.
 
-    def _ids_for(self, network_ids: Rows) -> Rows:
-        """A box without a track keeps one ID for as long as the network does."""
-        ids = np.array([self._loose_ids.get(id_, -1) for id_ in network_ids.tolist()], np.int64)
-        new = np.flatnonzero(ids < 0)
-        ids[new] = self._next_id + np.arange(len(new))
-        self._next_id += len(new)
-        return ids
-
-    def _merge_tracks(self, ids: Rows, dt_s: float) -> None:
-        """Of two tracks on one object, the senior's ID stays, with the fresher estimate."""
+        Returns which tracks are left, and redirects the boxes' `rows`.
+        """
         tracks = self._tracks
         kept = np.ones(len(tracks), bool)
-        pairs = duplicates(tracks, self._shown(), dt_s, self.settings.position_error_m)
-        for senior, junior in pairs:
+        for senior, junior in duplicates(
+            tracks, existence.shown(tracks, self.settings), dt_s, look
+        ):
             if not (kept[senior] and kept[junior]):
                 continue
             kept[junior] = False
-            if tracks["unseen_s"][senior] > 0 and tracks["unseen_s"][junior] == 0:
-                ids[ids == tracks["id"][junior]] = tracks["id"][senior]
-                for column in ("id", "age_s", "confirmed", "overlap_s", "class_votes"):
+            if tracks["in_sight"][junior] and not tracks["in_sight"][senior]:
+                rows[rows == senior], rows[rows == junior] = -1, senior
+                for column in (
+                    "id",
+                    "age_s",
+                    "established",
+                    "confirmed",
+                    "overlap_s",
+                    "class_votes",
+                ):
                     tracks[column][junior] = tracks[column][senior]
                 tracks[senior] = tracks[junior]
-        if not kept.all():
-            self._tracks = tracks.compress(kept)
+        return kept
 
-    def _shown(self) -> Rows:
-        limits_s = np.where(self._tracks["confirmed"], self.settings.coast_s, 0.0)
-        return np.flatnonzero(self._tracks["unseen_s"] <= limits_s)
+    def _keep(self, kept: Mask) -> None:
+        if not kept.all():
+            self._tracks = self._tracks.compress(kept)

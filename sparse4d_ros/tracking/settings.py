@@ -1,4 +1,4 @@
-"""What users may change about tracking. The defaults suit the released Sparse4D v3."""
+"""What users may change about tracking."""
 
 from dataclasses import dataclass
 
@@ -17,15 +17,17 @@ class TrackSettings:
     confirm_s: float = setting(
         0.15, "A track is confirmed once seen for this much longer than missed.", (0.0, 10.0)
     )
-    coast_s: float = setting(1.05, "How long an unseen track is still published.", (0.0, 10.0))
+    coast_s: float = setting(
+        1.05, "How long an unseen track is still published; a faint one, half as long.", (0.0, 10.0)
+    )
     cooldown_s: float = setting(
         6.0, "How long after it was last seen an object can get its ID back.", (0.0, 30.0)
     )
     position_error_m: float = setting(
-        0.55, "The model's mean position error: mATE in `sparse4d eval`.", (0.01, 10.0)
+        0.0, "The model's mean position error, mATE. 0: the model file's.", (0.0, 10.0)
     )
     velocity_error_m_s: float = setting(
-        0.22, "The model's mean velocity error: mAVE in `sparse4d eval`.", (0.01, 10.0)
+        0.0, "The model's mean velocity error, mAVE. 0: the model file's.", (0.0, 10.0)
     )
 
     def __post_init__(self) -> None:

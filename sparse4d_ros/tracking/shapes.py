@@ -18,7 +18,7 @@ CLEARLY_MOVING_M_S = 2.0
 
 
 def shapes_of(boxes: Boxes) -> Floats:
-    return np.column_stack([boxes.centers[:, 2], boxes.sizes, boxes.yaws])
+    return np.column_stack([boxes.centers[:, 2], np.maximum(boxes.sizes, 0.05), boxes.yaws])
 
 
 def drift(variances: Floats, speeds: Floats, span_s: float) -> None:

@@ -11,6 +11,7 @@ from sparse4d_ros.offline.smoothing import smoothed
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.tracking.manager import TrackManager
+from sparse4d_ros.tracking.settings import TrackSettings
 
 
 def tracked(moments, classes=CLASSES):
@@ -39,6 +40,15 @@ def test_a_gap_is_filled_along_the_path_and_nothing_trails_the_last_box():
     assert [one.ids.tolist() for one in tracks] == [[0]] * 21 + [[]] * 7
     assert tracks[10].centers[0, :2] == pytest.approx([20.94, 4], abs=0.15)
     assert tracks[10].velocities[0, :2] == pytest.approx([3.75, 0], abs=0.1)
+
+
+def test_smoothing_follows_the_tracking_settings():
+    results = list(at_4_hz(lambda t: [box(1, 20, 0)], range(1)))
+    small, large = (
+        next(smoothed(results, TrackSettings(position_error_m=m))).tracks.position_covariances
+        for m in (0.1, 0.3)
+    )
+    assert large[0, 0, 0] == pytest.approx(9 * small[0, 0, 0], rel=0.01)
 
 
 def test_the_longest_gap_is_filled_also_where_two_blocks_meet():

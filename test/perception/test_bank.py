@@ -7,8 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse4d_ros.geometry.frames import Frame
-from sparse4d_ros.geometry.poses import yaw_rotations
-from sparse4d_ros.geometry.results import Detections
 from sparse4d_ros.network.anchors import EgoMotion
 from sparse4d_ros.network.memory import Memory, age
 from sparse4d_ros.perception.bank import InstanceBank
@@ -22,34 +20,13 @@ def frame_at(ms):
     return Frame(ms * 1_000_000, (), pose, np.eye(4))
 
 
-def cars(ms, places, ids, speed=20.0):
-    """Cars that drive along x from `places`, as the moving vehicle sees them."""
-    count = len(places)
-    centers = np.pad(np.reshape(places, (count, 2)), ((0, 0), (0, 1))) + np.array(
-        [(speed - EGO_M_S) * ms / 1000, 0, 0]
-    )
-    ones, velocities = np.ones(count), np.tile([speed, 0, 0], (count, 1))
-    return Detections(
-        centers,
-        np.ones((count, 3)),
-        yaw_rotations(0 * ones),
-        velocities,
-        np.zeros(count, int),
-        np.array(ids, int),
-        ("car",),
-        0.9 * ones,
-        0.9 * ones,
-        ones,
-    )
-
-
 def gaps_read(gaps_ms):
     bank, read = InstanceBank(), []
     for ms in accumulate(gaps_ms, initial=0):
         motion, memory = bank.recall(frame_at(ms))
         read += [ms - stored_ms for stored_ms in memory]
         assert not memory or motion.gap_s.item() == pytest.approx(read[-1] / 1000)
-        bank.store(frame_at(ms), (ms,), cars(ms, [], []))
+        bank.store(frame_at(ms), (ms,))
     return read
 
 
@@ -66,26 +43,6 @@ def test_at_keyframe_rate_every_frame_reads_the_last_memory(gaps_ms):
 def test_at_any_camera_rate_the_gaps_stay_near_the_training_gap(gaps_ms):
     for ms, read in zip(accumulate(gaps_ms), gaps_read(gaps_ms), strict=True):
         assert read == ms if ms < 350 else 350 <= read <= 600
-
-
-def test_an_object_has_one_id_in_all_chains_and_keeps_it_when_one_chain_misses_it():
-    bank, seen = InstanceBank(), []
-    for step in range(40):
-        ms, chain = 100 * step, step % 5
-        bank.recall(frame_at(ms))
-        boxes = cars(ms, [(10, 0), (10, 3)], [100 + chain, 200 + chain])
-        shown = 0 if step < 10 else 1 if step == 20 else 2
-        seen.append(bank.store(frame_at(ms), (), boxes[:shown]).ids.tolist())
-    assert seen[10:] == [[100, 200]] * 10 + [[100]] + [[100, 200]] * 19
-
-
-@given(st.lists(st.lists(st.integers(0, 6), unique=True), max_size=20), st.randoms())
-def test_no_id_appears_twice_however_the_chains_disagree(frames, random):
-    bank = InstanceBank()
-    for step, ids in enumerate(frames):
-        bank.recall(frame_at(100 * step))
-        boxes = cars(100 * step, [(random.uniform(0, 8), 0) for _ in ids], ids)
-        assert len(set(bank.store(frame_at(100 * step), (), boxes).ids)) == len(ids)
 
 
 @pytest.mark.parametrize(("gap_s", "decay"), [(0.1, 0.6**0.2), (0.35, 0.6), (1.0, 0.6)])

@@ -12,10 +12,12 @@ from sparse4d_ros.checkpoints.model_files import load_spec
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
+from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.network.encoder import RGB_MEAN, RGB_STD
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.runtimes.cpu import onednn
 from sparse4d_ros.simulation.scenes import generate_scene
+from sparse4d_ros.tracking.settings import TrackSettings
 from sparse4d_ros.views.inputs import ViewMaker
 
 
@@ -81,7 +83,7 @@ def test_the_memory_persists_and_changes_the_next_frame(perception, frames):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda frame: moved(frame, seconds=2), "no frame came for 2.5 s"),
+        (lambda frame: moved(frame, seconds=15), "no frame came for 15.5 s"),
         (lambda frame: moved(frame, seconds=-10), "time went back by 9.50 s"),
         (lambda frame: replace(frame, sequence="lap 2"), "a new sequence"),
         (lambda frame: moved(frame, make_pose((0, 80, 0), Rotation.identity())), "pose jumped"),
@@ -194,3 +196,23 @@ def test_a_torch_without_its_private_operators_gives_the_same_boxes(
     assert_same_boxes(Perception(perception.settings).step(frames[0]), expected, atol=1e-3)
     with pytest.raises(InputError, match="with oneDNN in torch"):
         Perception(replace(perception.settings, precision="int8"))
+
+
+@pytest.mark.parametrize("gap_s", [2.5, 5.0])
+def test_a_slow_computer_loses_the_networks_memory_but_not_the_tracks(gap_s):
+    scene = generate_scene(5, keyframes=[round(2 * gap_s * n) for n in range(2)])
+    perception = Perception("demo", device="cpu", precision="fp32")
+    first, second = (perception.step(item.frame) for item in scene)
+    assert (second.warming_up, second.restart) == (True, None)
+    confirmed = second.tracks[second.tracks.states == TrackState.CONFIRMED]
+    assert len(confirmed) >= 3 and set(confirmed.ids) <= set(first.tracks.ids)
+
+
+def test_covariances_follow_the_model_file_unless_the_settings_say_otherwise(frames):
+    own, told = (
+        Perception("demo", device="cpu", precision="fp32", tracking=settings).step(frames[0])
+        for settings in (TrackSettings(), TrackSettings(position_error_m=0.6))
+    )
+    for kind in ("detections", "tracks"):
+        small, large = (getattr(r, kind).position_covariances[0, :2, :2] for r in (own, told))
+        assert large == pytest.approx((0.6 / 0.4) ** 2 * small, rel=0.01, abs=1e-4)

@@ -48,6 +48,9 @@ def test_rclpy_reads_a_converted_bag_and_a_bag_of_results(tiny_checkpoint, tmp_p
     fresh = result_messages.ResultMessages(make)  # the bag's entries have been filled twice
     assert len(result.tracks) > 0
     assert found["/sparse4d/detections"] == fresh.detection_array(result.detections, header)
+    sent = found["/sparse4d/detections"].detections[0].results[0].pose.covariance.reshape(6, 6)
+    assert (sent[:3, :3] == result.detections.position_covariances[0]).all()
+    assert (sent.diagonal() > 0).all()
     tracks = fresh.track_array(result, result.tracks, header)
     assert found["/sparse4d/tracks"] == as_received(tracks)
     assert found["/tf"].transforms[-1].child_frame_id == "base_link"

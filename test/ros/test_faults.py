@@ -165,7 +165,7 @@ def test_each_lap_of_a_bag_gives_the_same_boxes_under_new_ids(vehicle, offline, 
 def test_after_a_gap_or_an_impossible_move_the_output_is_a_fresh_start(vehicle, offline, reason):
     frames = vehicle.fresh_frames(8)
     far_away = make_pose((500, 0, 0), Rotation.identity())
-    after = [moved(f, far_away) if "pose" in reason else shifted(f, 2.5) for f in frames[4:]]
+    after = [moved(f, far_away) if "pose" in reason else shifted(f, 15.5) for f in frames[4:]]
     vehicle.drive(frames[:4])
     outputs = vehicle.drive(after)
     assert statuses(outputs) == [WARMING_UP, OK, OK, OK]

@@ -69,6 +69,12 @@ def test_a_track_only_grows_older_and_never_turns_tentative_again(steps):
 
 
 @given(STEPS)
+def test_tracks_are_numbered_as_they_are_born(steps):
+    ids = [id_ for *_, tracks in run(TrackManager(CLASSES), steps) for id_ in tracks.ids]
+    assert list(dict.fromkeys(ids)) == list(range(len(set(ids))))
+
+
+@given(STEPS)
 def test_estimates_stay_finite_with_proper_covariances(steps):
     for *_, tracks in run(TrackManager(CLASSES), steps):
         assert np.isfinite(tracks.corners).all() and np.isfinite(tracks.velocities).all()
@@ -83,7 +89,7 @@ def test_a_reset_is_a_fresh_start_with_new_ids(steps):
     manager = TrackManager(CLASSES)
     first = list(run(manager, steps))
     manager.reset()
-    used = {id_ for _, _, found, _ in first for id_ in found.ids}
+    used = {id_ for *_, tracks in first for id_ in tracks.ids}
     for (*_, before), (*_, found, after) in zip(first, run(manager, steps), strict=True):
         np.testing.assert_array_equal(before.centers, after.centers)
         assert used.isdisjoint(found.ids) and used.isdisjoint(after.ids)

@@ -6,7 +6,7 @@ from made_up_boxes import CLASSES, box, detections_of, frame_at
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.results import TrackState
-from sparse4d_ros.tracking.manager import TrackManager
+from sparse4d_ros.tracking.manager import FIRST_LOOSE_ID, TrackManager
 from sparse4d_ros.tracking.settings import TrackSettings
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -122,9 +122,34 @@ def test_a_clear_new_object_is_confirmed_within_a_quarter_second(seed):
 
 
 def test_a_faint_new_object_takes_longer_to_be_confirmed():
-    steps = follow(lambda t: [box(1, 25, 0, probability=0.25)], 5 / 12)
+    steps = follow(lambda t: [box(1, 25, 0, probability=0.4)], 4 / 12)
     states = [tracks.states[0] for _, _, tracks in steps]
-    assert states == [TrackState.TENTATIVE] * 4 + [TrackState.CONFIRMED]
+    assert states == [TrackState.TENTATIVE] * 3 + [TrackState.CONFIRMED]
+
+
+@pytest.mark.parametrize("rate_hz", [2, 12])
+def test_a_box_that_stays_faint_is_published_but_never_confirmed(rate_hz):
+    steps = follow(lambda t: [box(1, 25, 0, probability=0.35)], 5, rate_hz=rate_hz)
+    assert {tracks.states[0] for _, _, tracks in steps} == {TrackState.TENTATIVE}
+
+
+@pytest.mark.parametrize("gap_s", [2.4, 5.0])
+def test_frames_that_are_seconds_apart_keep_their_tracks_even_through_a_miss(gap_s):
+    def street(t):
+        parked = [box(round(10 * t), 20, 5)] * (round(t / gap_s) != 3)
+        return [*parked, box(round(10 * t) + 1, -30 + 3 * t, -4, vx=3)]
+
+    steps = follow(street, 6 * gap_s, rate_hz=1 / gap_s)
+    assert all_ids(steps) == {0, 1}
+    assert [steps[n][2].states.tolist() for n in (1, 5)] == [[TrackState.CONFIRMED] * 2] * 2
+
+
+def test_an_object_has_one_id_although_each_chain_of_memories_gives_it_another():
+    def chains(t):
+        chain = round(12 * t) % 6
+        return [box(100 * n + chain, 10 + 20 * t, 3 * n, vx=20) for n in range(2)]
+
+    assert {tuple(found.ids) for _, found, _ in follow(chains, 2, seed=0)} == {(0, 1)}
 
 
 @pytest.mark.parametrize(("seen_s", "shown_s"), [(0, 0), (0.5, 0.5 + 1.0)])
@@ -152,8 +177,7 @@ def test_a_track_is_born_at_0_2_and_lives_on_below_it():
 
     steps = follow(fading, 5)
     assert [len(tracks) for _, _, tracks in steps] == [0] * 12 + [1] * 48
-    assert steps[-1][2].states.tolist() == [TrackState.CONFIRMED]
-    assert {found.ids[0] for _, found, _ in steps} == all_ids(steps) == {0}
+    assert [found.ids[0] for _, found, _ in steps] == [FIRST_LOOSE_ID + 1] * 12 + [0] * 48
 
 
 @pytest.mark.parametrize(("box_score", "score"), [(0.2, 0.2), (0.3, 0.3), (0.5, 0.9), (0.75, 0.95)])
@@ -192,17 +216,17 @@ def test_a_faint_older_track_does_not_rob_a_good_one():
 def test_a_second_box_on_a_tracked_car_starts_no_track():
     steps = follow(lambda t: [box(1, 20, 0), box(2, 20.8, 0.1, name="truck", probability=0.3)], 2)
     assert all_ids(steps) == {0}
-    assert {tuple(found.ids) for _, found, _ in steps} == {(0, 1)}
+    assert {tuple(found.ids) for _, found, _ in steps} == {(0, FIRST_LOOSE_ID + 2)}
 
 
 @pytest.mark.parametrize(
-    ("place", "tracks"), [((21, 0), 1), ((20, 1), 2)], ids=["behind", "beside"]
+    ("place", "id_"), [((21, 0), FIRST_LOOSE_ID + 2), ((20, 1), 1)], ids=["behind", "beside"]
 )
-def test_a_weak_box_on_a_stronger_ones_viewing_ray_starts_no_track(place, tracks):
+def test_a_weak_box_on_a_stronger_ones_viewing_ray_starts_no_track(place, id_):
     pair = [box(1, 20, 0, name="pedestrian"), box(2, *place, name="pedestrian", probability=0.3)]
     steps = follow(lambda t: pair, 1)
-    assert len(all_ids(steps)) == tracks
-    assert {tuple(found.ids) for _, found, _ in steps} == {(0, 1)}
+    assert all_ids(steps) == {0, id_} - {FIRST_LOOSE_ID + 2}
+    assert {tuple(found.ids) for _, found, _ in steps} == {(0, id_)}
 
 
 def test_a_pedestrian_who_grows_faint_behind_another_is_still_followed():
@@ -280,8 +304,8 @@ def test_utm_sized_coordinates_change_nothing():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"position_error_m": 0.0}, "position_error_m must be 0.01 to 10"),
-        ({"birth_probability_by_class": {"car": 20.0}}, "birth probability of car must be"),
+        ({"position_error_m": -1.0}, "position_error_m must be 0.0 to 10"),
+        ({"birth_probability_by_class": {"car": 20.0}}, "birth_probability_by_class must be"),
         ({"coast_s": 7.0}, "must not exceed cooldown_s"),
     ],
 )

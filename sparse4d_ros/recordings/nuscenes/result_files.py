@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -23,13 +23,7 @@ from sparse4d_ros.recordings.nuscenes.conventions import box_columns
 Record: TypeAlias = dict[str, Any]
 Task: TypeAlias = Literal["detection", "tracking"]
 
-META = {
-    "use_camera": True,
-    "use_lidar": False,
-    "use_radar": False,
-    "use_map": False,
-    "use_external": False,
-}
+INPUTS = "camera", "lidar", "radar", "map", "external"
 DECIMALS = 6
 # No JSON library spaces it like this, so it marks the files that are ours.
 _OUR_OPENING = re.compile(rb'{"meta":{"use_camera": [^}]*},"results":{\n')
@@ -42,10 +36,11 @@ class ResultFile:
     `other_results`, and what was wrong with a frame under `warnings`. Both wait in `spool`.
     """
 
-    def __init__(self, path: Path, spool: Path) -> None:
+    def __init__(self, path: Path, spool: Path, sensors: Collection[str]) -> None:
         self._path = path
         self._sections = {"results": path, **{n: spool / n for n in ("other_results", "warnings")}}
-        path.write_text(f'{{"meta":{json.dumps(META)},"results":{{')
+        meta = {f"use_{name}": name in sensors for name in INPUTS}
+        path.write_text(f'{{"meta":{json.dumps(meta)},"results":{{')
         # Where each section ends: at the start, and after each whole frame.
         self._ends = [{"results": path.stat().st_size}]
         self._lap, self._last_ns = 1, -1
@@ -96,9 +91,11 @@ class ResultFile:
 
 
 @contextmanager
-def result_file(path: Path, task: Task) -> Iterator[ResultFile]:
+def result_file(
+    path: Path, task: Task, sensors: Collection[str] = ("camera",)
+) -> Iterator[ResultFile]:
     with TemporaryDirectory(prefix="sparse4d-") as spool:
-        start = partial(ResultFile, spool=Path(spool))
+        start = partial(ResultFile, spool=Path(spool), sensors=sensors)
         with written_in_parts(path, start, partial(is_result_file, task=task)) as file:
             yield file
 
