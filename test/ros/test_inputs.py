@@ -8,6 +8,7 @@ import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
 from rclpy.parameter import Parameter
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images
@@ -23,7 +24,7 @@ from sparse4d_ros.ros.node.inputs import FrameFilter
 from sparse4d_ros.ros.node.settings import NodeParameters
 from sparse4d_ros.ros.parameters import Parameters
 from sparse4d_ros.ros.playback import LATCHED
-from sparse4d_ros.ros.player.frame_publisher import rig_of
+from sparse4d_ros.ros.player.frame_publisher import FramePublisher, rig_of
 from sparse4d_ros.ros.tools.probe import Probe
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.sensors.rig import load_rig
@@ -178,3 +179,17 @@ def test_mounts_sent_earlier_arrive_also_beside_a_publisher_that_keeps_none(
         return frames.assembler.mounts.base_from(name) is not None
 
     probe.wait(lambda: knows("early") and knows("late"), 10)
+
+
+def test_a_backlog_of_poses_is_taken_at_once(probe, scene):
+    rig = load_rig("nuscenes")
+    publisher = FramePublisher(probe.node, rig)
+    ego = FrameFilter(probe.node, rig, NodeParameters(), bool).assembler.ego
+    probe.wait(lambda: publisher.publish_poses(scene[0]) or ego.newest_ns)
+    first_ns = ego.newest_ns
+    for frame in scene[1:]:
+        publisher.publish_poses(frame)
+    for each in probe.node.publishers:
+        assert each.wait_for_all_acked(Duration(seconds=30))
+    probe.wait(lambda: ego.newest_ns > first_ns)
+    assert ego.newest_ns == scene[-1].stamp_ns

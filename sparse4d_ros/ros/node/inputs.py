@@ -77,12 +77,14 @@ class FrameFilter(SimpleFilter):
         self._attended_s, self._checked_s = 0.0, time.monotonic()
 
         # The executor serves subscriptions in this order: calibration and poses before images.
-        add = self.assembler.add_transforms
+        add: Callable[..., None] = self.assembler.add_transforms
+        add_odometry = self.assembler.add_odometry
         add_static = partial(add, static=True)
         self._follow("/tf_static", [TFMessage], POSE_DEPTH, add_static, (LATCHED, VOLATILE))
-        self._follow("/tf", [TFMessage], POSE_DEPTH, add)
+        self._poses = {self._follow("/tf", [TFMessage], POSE_DEPTH, add): add}
         if rig.odometry_topic:
-            self._follow(rig.odometry_topic, [Odometry], POSE_DEPTH, self.assembler.add_odometry)
+            odometry = self._follow(rig.odometry_topic, [Odometry], POSE_DEPTH, add_odometry)
+            self._poses[odometry] = add_odometry
         for name, camera in rig.cameras.items():
             if topic := camera.camera_info_topic:
                 add_info = partial(self.assembler.add_camera_info, name)
@@ -132,6 +134,11 @@ class FrameFilter(SimpleFilter):
         self.assembler.add_image(camera, message, self.now())
 
     def _poll(self) -> None:
+        # The executor takes one message from each topic in turn. On a busy computer the poses,
+        # which come far oftener than images, would fall behind until no frame had any.
+        for source, add in self._poses.items():
+            for message in source.take_waiting():
+                add(message)
         for frame in self.assembler.poll(self.now()):
             self.signalMessage(frame)
 

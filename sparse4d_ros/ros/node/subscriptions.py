@@ -6,7 +6,7 @@ nothing from a best-effort publisher.
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from message_filters import SimpleFilter, Subscriber
@@ -69,6 +69,16 @@ class MatchingSubscriber(SimpleFilter):
                 self._node.destroy_subscription(self._subscribers.pop(choice).sub)
             for choice in wanted - self._subscribers.keys():
                 self._subscribers[choice] = self._subscribe(choice)
+
+    def take_waiting(self) -> Iterator[Any]:
+        """Messages that the executor has not come to yet. It will not pass them on."""
+        for subscription in (subscriber.sub for subscriber in self._subscribers.values()):
+            for _ in range(self._depth):
+                with subscription.handle:
+                    taken = subscription.handle.take_message(subscription.msg_type, False)
+                if not taken:
+                    break
+                yield taken[0]
 
     @property
     def best_effort(self) -> bool:
