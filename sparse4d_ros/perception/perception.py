@@ -29,6 +29,14 @@ NUSCENES_CAMERAS = 6
 log = logging.getLogger(__name__)
 
 
+class TooFewCameras(InputError):
+    """A frame gave no result. `left_out` has the reason for each camera that could not be used."""
+
+    def __init__(self, text: str, left_out: dict[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.left_out = left_out or {}
+
+
 @dataclass(frozen=True, eq=False)
 class PreparedFrame:
     """A frame whose pictures have become the network's inputs."""
@@ -127,7 +135,7 @@ class Perception:
         pictures, left_out = self._views.decode(frame)
         if len(pictures) < self.settings.min_cameras:
             reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
-            raise InputError(f"only {len(pictures)} cameras are usable ({reasons})")
+            raise TooFewCameras(f"only {len(pictures)} cameras are usable ({reasons})", left_out)
         views = self._views.make(frame, pictures)
         return PreparedFrame(frame, views, tuple(pictures), left_out, _ms_since(started))
 

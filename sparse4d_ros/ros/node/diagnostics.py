@@ -37,11 +37,12 @@ class Diagnostics:
 
     def publish(self, frames: FrameFilter, health: ModelHealth) -> None:
         assembler, now = frames.assembler, frames.now()
-        statuses = [
-            self._camera(name, report, frames.cameras[name], health.fault(f"camera {name}"))
-            for name, report in assembler.cameras(now).items()
-        ]
-        statuses += [self._tf(assembler, now), self._model(health, assembler.problem(now))]
+        statuses, no_frames = [], assembler.problem(now)
+        for name, report in assembler.cameras(now).items():
+            statuses.append(self._camera(name, report, frames.cameras[name], health.left_out(name)))
+            if no_frames and report.detail:  # the graph may have shown a better reason
+                no_frames = no_frames.replace(report.detail, statuses[-1].message)
+        statuses += [self._tf(assembler, health, now), self._model(health, no_frames)]
         array = DiagnosticArray(status=statuses)
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(array)
@@ -52,23 +53,19 @@ class Diagnostics:
     ) -> DiagnosticStatus:
         lost = max(report.lost, source.lost)
         hint = f"; {TRANSPORT_HINT}" if source.best_effort else ""
-        state, level, message = report.state, OK, "OK"
-        if state in (CameraState.WAITING, CameraState.SILENT):
-            level, message = ERROR, source.problem or report.detail
+        state, level, message = report.state.value, ERROR, report.detail
+        if report.state in (CameraState.WAITING, CameraState.SILENT):
+            message = source.problem or message
             if not source.problem and not report.received and hint:
                 message = f"every image on {source.topic} is being lost on the way{hint}"
-        elif state != CameraState.OK:
-            level, message = ERROR, report.detail
-        elif unusable:
-            state, level, message = (
-                CameraState.CORRUPT,
-                ERROR,
-                f"{name} ({source.topic}): {unusable}",
-            )
-        elif self._is_rising(source.topic, lost):
-            level, message = WARN, f"images on {source.topic} are being lost on the way{hint}"
+        elif report.state == CameraState.OK and unusable:
+            state, message = "left out", f"{name} ({source.topic}): {unusable}"
+        elif report.state == CameraState.OK:
+            level, message = OK, "OK"
+            if self._is_rising(source.topic, lost):
+                level, message = WARN, f"images on {source.topic} are being lost on the way{hint}"
         figures = {
-            "state": state.value,
+            "state": state,
             "topic": source.topic,
             "reliability": "best_effort" if source.best_effort else "reliable",
             "rate (Hz)": source.rate_hz if report.rate_hz else 0.0,
@@ -83,7 +80,7 @@ class Diagnostics:
             self._losses[topic] = lost, time.monotonic()
         return topic in self._losses and time.monotonic() - self._losses[topic][1] < SHOWN_FOR_S
 
-    def _tf(self, assembler: Assembler, now_s: float) -> DiagnosticStatus:
+    def _tf(self, assembler: Assembler, health: ModelHealth, now_s: float) -> DiagnosticStatus:
         figures = {
             "base frame": assembler.base_frame,
             "fixed frame": assembler.fixed_frame or "",
@@ -94,14 +91,13 @@ class Diagnostics:
         ego, problem = assembler.ego, assembler.pose_problem
         if ego.newest_ns != self._pose_ns:
             self._pose_ns, self._pose_came_s = ego.newest_ns, now_s
-        if not ego.fixed_frame:
-            problem = ego.absence
-        elif ego.newest_ns and now_s - self._pose_came_s > POSE_SILENCE_S:
+        if ego.newest_ns and now_s - self._pose_came_s > POSE_SILENCE_S:
             problem = f"the poses of {ego.source} stopped {now_s - self._pose_came_s:.0f} s ago"
+        problem = problem or "; ".join(fault for fault in health.faults() if "ego pose" in fault)
         return self._status("tf", ERROR if problem else OK, problem or "OK", figures)
 
     def _model(self, health: ModelHealth, no_frames: str | None) -> DiagnosticStatus:
-        faults = [*filter(None, (health.fault("failure"), health.fault("late"), no_frames))]
+        faults = [*health.faults(), *filter(None, [no_frames])]
         figures = health.figures()
         if not faults and figures["idle (s)"] > SHOWN_FOR_S:
             faults = [f"no frame has been made for {figures['idle (s)']:.0f} s"]

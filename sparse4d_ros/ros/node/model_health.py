@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import seconds_between
 from sparse4d_ros.geometry.results import Result
-from sparse4d_ros.perception.perception import Perception
+from sparse4d_ros.perception.perception import Perception, TooFewCameras
 from sparse4d_ros.ros.node.newest import Newest
 
 SHOWN_FOR_S = 2.0  # a passing fault stays in the diagnostics for this long
@@ -34,7 +35,9 @@ class ModelHealth:
         self._counts = Counter[str]()
         self._results: deque[Result] = deque(maxlen=2)
         self._timings: deque[Timing] = deque(maxlen=RECENT_FRAMES)
-        self._faults: dict[str, tuple[float, str]] = {}  # by subject: when, and what
+        # Each with the time until which it is shown.
+        self._faults: dict[str, tuple[float, str]] = {}  # by kind
+        self._left_out: dict[str, tuple[float, str]] = {}  # by camera
         self._last_reset = ""
 
     def record(self, result: Result, latency_s: float, late: bool) -> None:
@@ -44,22 +47,33 @@ class ModelHealth:
             self._timings.append(Timing(now_s, latency_s, result.stage_ms))
             self._counts.update(results=1, late=int(late), resets=int(bool(result.restart)))
             self._last_reset = result.restart or self._last_reset
+            until_s = now_s + latency_s + SHOWN_FOR_S  # the next result may take as long
             if late:
                 text = f"results are late: {1e3 * latency_s:.0f} ms with {self.description}"
-                self._faults["late"] = now_s + latency_s, text  # the next may take as long
+                self._faults["late"] = until_s, text
+            if result.faults:
+                self._faults["unreliable"] = until_s, "; ".join(result.faults)
             for camera, reason in result.left_out.items():
                 if camera not in result.frame.missing:
-                    self._faults[f"camera {camera}"] = now_s + latency_s, reason
+                    self._left_out[camera] = until_s, reason
 
-    def record_failure(self, reason: str) -> None:
+    def record_failure(self, error: InputError) -> None:
+        until_s = time.monotonic() + SHOWN_FOR_S
         with self._lock:
             self._counts["failed"] += 1
-            self._faults["failure"] = time.monotonic(), reason
+            self._faults["failure"] = until_s, str(error)
+            if isinstance(error, TooFewCameras):
+                self._left_out |= {name: (until_s, why) for name, why in error.left_out.items()}
 
-    def fault(self, subject: str) -> str | None:
-        """The recent trouble with "late", "failure" or "camera NAME"."""
-        at_s, text = self._faults.get(subject, (-np.inf, ""))
-        return text if time.monotonic() - at_s < SHOWN_FOR_S else None
+    def faults(self) -> list[str]:
+        """The recent ones that are no single camera's."""
+        with self._lock:
+            return [text for until_s, text in self._faults.values() if time.monotonic() < until_s]
+
+    def left_out(self, camera: str) -> str | None:
+        """Why the model has lately done without a camera whose images came."""
+        until_s, reason = self._left_out.get(camera, (0.0, ""))
+        return reason if time.monotonic() < until_s else None
 
     def figures(self) -> dict[str, Any]:
         with self._lock:

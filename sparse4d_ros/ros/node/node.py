@@ -97,7 +97,7 @@ class PerceptionNode:
             is_base = name == assembler.base_frame
             output_from_base = np.eye(4) if is_base else assembler.frame_from_base(name, frame)
         except InputError as error:
-            self._health.record_failure(f"output_frame: {error}")
+            self._health.record_failure(InputError(f"output_frame: {error}"))
             return
         age_s = (self._node.get_clock().now().nanoseconds - frame.stamp_ns) * 1e-9
         since_s = time.monotonic() - (age_s if 0 < age_s < SAME_CLOCK_S else 0.0)
@@ -111,7 +111,7 @@ class PerceptionNode:
         try:
             result = self._perception.step(job.frame, score_threshold=values.score_threshold)
         except InputError as error:
-            self._health.record_failure(str(error))
+            self._health.record_failure(error)
             return
         if job.resets != self._resets_asked:
             return  # whoever asked for the reset must not get a result from before it
