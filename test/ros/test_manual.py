@@ -19,8 +19,9 @@ def table(first_heading):
 
 
 def argument_rows():
-    arguments = runpy.run_path(ROOT / "launch" / "perception.launch.py")["ARGUMENTS"]
-    return [f"| `{name}` | {description} |" for name, (_, description) in arguments.items()]
+    launch = runpy.run_path(ROOT / "launch" / "perception.launch.py")
+    names = (name for name in launch["ARGUMENTS"] if name not in launch["FOR_PERCEPTION"])
+    return [f"| `{name}` | {launch['ARGUMENTS'][name][1]} |" for name in names]
 
 
 def parameter_rows():
