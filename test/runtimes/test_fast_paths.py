@@ -11,9 +11,12 @@ from parity.case import assert_parity, run_parity_case, share_within
 from sparse4d_ros.checkpoints.loading import load_network
 from sparse4d_ros.network import aggregation
 from sparse4d_ros.network.anchors import NO_MOTION
+from sparse4d_ros.network.backbones import ConvUnit
 from sparse4d_ros.network.layers import AnchorEmbedding
 from sparse4d_ros.network.spec import DecoderSpec
-from sparse4d_ros.runtimes.cpu import numba_sampling
+from sparse4d_ros.runtimes.cpu import numba_sampling, onednn
+from sparse4d_ros.runtimes.cpu.tuning import OneImageAtATime
+from sparse4d_ros.runtimes.cpu.winograd import WinogradUnit
 from sparse4d_ros.runtimes.cuda import graphs as cuda
 from sparse4d_ros.runtimes.eager import variant_step
 from sparse4d_ros.runtimes.folding import FoldedUnit
@@ -137,3 +140,26 @@ def test_the_triton_kernels_equal_the_plain_path():
 
 if __name__ == "__main__":
     check_triton_kernels("cpu")
+
+
+@torch.inference_mode()
+@pytest.mark.skipif(not onednn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize(("relu", "with_shortcut"), [(True, False), (True, True), (False, False)])
+def test_winograd_gives_the_plain_convolution_at_any_size(relu, with_shortcut):
+    torch.manual_seed(0)
+    unit = ConvUnit(128, 136, 3, relu=relu).eval()
+    fast = WinogradUnit(unit)
+    for size in ((1, 1), (7, 10), (45, 90)):
+        x, shortcut = torch.randn(2, 128, *size), torch.randn(2, 136, *size)
+        arguments = (x, shortcut) if with_shortcut else (x,)
+        torch.testing.assert_close(fast(*arguments), unit(*arguments), atol=1e-4, rtol=0)
+
+
+@torch.inference_mode()
+def test_blank_views_are_encoded_once():
+    convolution, calls = torch.nn.Conv2d(3, 4, 1), []
+    encoder = OneImageAtATime(lambda image: calls.append(1) or [convolution(image)])
+    images = torch.rand(6, 3, 4, 4) * torch.tensor([0, 1, 0, 0, 0, 0]).view(-1, 1, 1, 1)
+    for _ in range(2):
+        torch.testing.assert_close(encoder(images)[0], convolution(images))
+    assert len(calls) == 3

@@ -59,6 +59,26 @@ class OneDnnUnit(FoldedUnit):
         return _ops._convolution_pointwise_(shortcut, *arguments, "add", 1.0, activation, [], "")
 
 
+class GroupedProduct(nn.Module):
+    """Many matrix products as one grouped convolution, which is twice as fast as `bmm` on AMD."""
+
+    def __init__(self, matrices: Tensor) -> None:
+        """`matrices` is (groups, outputs, inputs)."""
+        super().__init__()
+        self.geometry = [0, 0], [1, 1], [1, 1], len(matrices)
+        self.weight = matrices.flatten(0, 1)[..., None, None].contiguous()
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, columns, groups, inputs) to (rows, columns, groups, outputs)."""
+        image = x.flatten(2)[None].permute(0, 3, 1, 2)
+        if not self.weight.is_mkldnn:
+            self.weight = _ops._reorder_convolution_weight(self.weight, *self.geometry, image.shape)
+        mixed = _ops._convolution_pointwise(
+            image, self.weight, None, *self.geometry, "none", [], ""
+        )
+        return mixed[0].permute(1, 2, 0).contiguous().view(*x.shape[:3], -1)
+
+
 class OneDnnLinear(nn.Module):
     def __init__(self, linear: nn.Linear, rows: int) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sparse4d_ros.network.backbones import ConvUnit
 from sparse4d_ros.network.layers import Attention
 from sparse4d_ros.network.model import Sparse4D
-from sparse4d_ros.runtimes.cpu import int8, numba_sampling, onednn
+from sparse4d_ros.runtimes.cpu import int8, numba_sampling, onednn, winograd
 from sparse4d_ros.runtimes.folding import FoldedAttention, FoldedUnit, replace_parts
 
 LARGE_IMAGE_PX = 100_000
@@ -37,13 +37,20 @@ class OneImageAtATime(nn.Module):
         return self.levels
 
 
+def _fastest(unit: ConvUnit, dtype: torch.dtype) -> nn.Module:
+    if not onednn.is_available():
+        return FoldedUnit(unit, dtype)
+    if dtype == torch.float32 and winograd.suits(unit):
+        return winograd.WinogradUnit(unit)
+    return onednn.OneDnnUnit(unit, dtype)
+
+
 def tune_for_cpu(
     network: Sparse4D, dtype: torch.dtype, int8_images: Iterable[Tensor] | None
 ) -> None:
     if int8_images is not None:
         int8.quantize(network.encoder, int8_images, dtype)
-    fused = onednn.OneDnnUnit if onednn.is_available() else FoldedUnit
-    replace_parts(network.encoder, ConvUnit, lambda unit: fused(unit, dtype))
+    replace_parts(network.encoder, ConvUnit, lambda unit: _fastest(unit, dtype))
     if network.spec.input.height * network.spec.input.width > LARGE_IMAGE_PX:
         network.encoder = OneImageAtATime(network.encoder)  # type: ignore[assignment]
 
