@@ -4,6 +4,8 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
+from sparse4d_ros.runtimes.threads import share_the_cpus
+
 if TYPE_CHECKING:
     from sparse4d_ros.perception.perception import Perception
     from sparse4d_ros.recordings.opening import open_recording
@@ -20,4 +22,5 @@ _HOMES = {"Perception": "perception.perception", "open_recording": "recordings.o
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    share_the_cpus()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

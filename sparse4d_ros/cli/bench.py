@@ -50,7 +50,8 @@ def bench(
     chosen = choose_device(settings.device)
     spec = load_network(settings.model, settings.checkpoint).spec
     suitable = [name for name in native_precisions(chosen) if name != "int8" or has_int8(spec)]
-    precisions = [choose_precision(name, chosen) for name in precisions or suitable]
+    if settings.runtime in ("auto", "torch"):
+        precisions = [choose_precision(name, chosen) for name in precisions or suitable]
     if recording is None:
         frames = speed.generated_frames(spec)
     else:
@@ -66,7 +67,7 @@ def bench(
     out.print(_hardware(chosen))
     out.print(f"{spec.name}, {len(frames[0].images)} images of {first.width}x{first.height}")
     timings = []
-    for precision in precisions:
+    for precision in precisions or ["auto"]:
         own = replace(settings, precision=precision)
         with (
             console.status(f"Timing {precision}"),
@@ -95,18 +96,19 @@ def _table(timings: list["Timing"]) -> Table:
         rows = {
             "decode and resize, ms": stages["images"],
             "network, ms": stages["network"],
-            "  its encoder alone, ms": stages["encoder"],
+            "  its encoder alone, ms": stages.get("encoder", 0.0),
             "tracking, ms": stages["tracking"],
             "whole, median ms": timing.median_ms,
             "whole, p99 ms": timing.p99_ms,
             "start-up, s": timing.start_up_s,
             "peak memory, MB": timing.host_mb,
+            "peak GPU memory, MB": timing.gpu_mb,
         }
-        columns.append(rows | ({"peak GPU memory, MB": timing.gpu_mb} if timing.gpu_mb else {}))
+        columns.append(rows)
     table = Table("", box=None)
     for timing in timings:
         table.add_column(timing.precision, justify="right")
-    for name in columns[0]:
+    for name in filter(columns[0].get, columns[0]):
         table.add_row(name, *(f"{rows[name]:.{int(rows[name] < 100)}f}" for rows in columns))
     return table
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from time import perf_counter
-from typing import cast
 
 import numpy as np
 import torch
@@ -85,18 +84,18 @@ def time_perception(
     gpu_mb = torch.cuda.max_memory_reserved(perception.device) / 1e6 if cuda else 0.0
     host_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     stage_ms = {name: float(np.median([row[name] for row in stages])) for name in stages[0]}
-    stage_ms["encoder"] = _encoder_ms(perception, len(frames[0].images), min(len(totals) // 4, 50))
+    if isinstance(runtime := perception.runtime, TorchRuntime):
+        images = perception.prepare(next(stream)).views.images[0]
+        stage_ms["encoder"] = _encoder_ms(runtime, images, min(len(totals) // 4, 50))
     median_ms, p99_ms = np.percentile(totals, [50, 99])
     return Timing(perception.precision, start_up_s, stage_ms, median_ms, p99_ms, host_mb, gpu_mb)
 
 
 @torch.inference_mode()
-def _encoder_ms(perception: Perception, cameras: int, repeats: int) -> float:
-    shape = cameras, perception.spec.input.height, perception.spec.input.width, 3
-    images = torch.randint(256, shape, dtype=torch.uint8, device=perception.device)
-    times, encoder = [], cast(TorchRuntime, perception.runtime).encoder
+def _encoder_ms(runtime: TorchRuntime, images: torch.Tensor, repeats: int) -> float:
+    times = []
     for _ in range(repeats + 3):
         started = perf_counter()
-        encoder(images.permute(0, 3, 1, 2))[0][0, 0, 0, 0].item()  # waits for it
+        runtime.encoder(images.permute(0, 3, 1, 2))[0][0, 0, 0, 0].item()  # waits for it
         times.append(1e3 * (perf_counter() - started))
     return float(np.median(times))

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.runtimes.threads import share_the_cpus
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 TIDY_UP_S = 1.5
@@ -18,9 +19,7 @@ log = logging.getLogger("sparse4d_ros")
 
 
 def node() -> NoReturn:
-    # After a frame, torch's threads would spin for milliseconds on the cores that deliver it.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    share_the_cpus()
     _run("sparse4d", "sparse4d_ros.ros.node.node")
 
 

@@ -13,6 +13,7 @@ from sparse4d_ros.network.anchors import ANCHOR_SIZE, NO_MOTION
 from sparse4d_ros.network.layers import Attention
 from sparse4d_ros.network.memory import Memory
 from sparse4d_ros.network.model import Sparse4D
+from sparse4d_ros.network.spec import DecoderSpec, ModelSpec
 from sparse4d_ros.runtimes.folding import FoldedAttention, replace_parts
 from sparse4d_ros.runtimes.step import Step
 
@@ -54,13 +55,23 @@ def is_exported_model(path: Path) -> bool:
     return b"pytorch" in data[:16] and b"has_memory" in data and b"memory_anchors" in data
 
 
-def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
-    """This uses up `network`."""
-    size, spec = network.spec.input, network.spec.decoder
-    if spec.past_frames or spec.future_frames:
-        raise InputError(f"model {network.spec.name} samples other frames, and cannot be exported")
-    replace_parts(network.decoder, Attention, FoldedAttention)
+def check_exportable(spec: ModelSpec) -> None:
+    if spec.decoder.past_frames or spec.decoder.future_frames:
+        raise InputError(f"model {spec.name} samples other frames, and cannot be exported")
+
+
+def blank_memory(spec: DecoderSpec) -> Memory:
+    """What the graph is given, and ignores, on a first frame."""
     rows = 1, spec.remembered
+    features, anchors = torch.zeros(*rows, spec.width), torch.zeros(*rows, ANCHOR_SIZE)
+    return Memory(features, anchors, torch.zeros(rows), torch.zeros(rows, dtype=torch.int64))
+
+
+def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
+    """Afterward, `network` is good for nothing but another export."""
+    check_exportable(network.spec)
+    size = network.spec.input
+    replace_parts(network.decoder, Attention, FoldedAttention)
     example = (
         torch.tensor(True),
         torch.zeros(1, cameras, size.height, size.width, 3),
@@ -68,8 +79,7 @@ def export_onnx(network: Sparse4D, cameras: int, path: Path) -> None:
         torch.ones(1, cameras),
         *NO_MOTION,
         torch.tensor(0),
-        *(torch.zeros(*rows, spec.width), torch.zeros(*rows, ANCHOR_SIZE), torch.zeros(rows)),
-        torch.zeros(rows, dtype=torch.int64),
+        *blank_memory(network.spec.decoder),
     )
     for chatty in ("torch.onnx", "onnxscript"):  # about operators unused and constants unfolded
         logging.getLogger(chatty).setLevel(logging.ERROR)
