@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame, Picture
+from sparse4d_ros.geometry.lenses import slopes_of
 from sparse4d_ros.geometry.poses import Floats, invert
 from sparse4d_ros.network.spec import InputSpec
 from sparse4d_ros.offline.range_topics import KeyframeClouds, RangeTopics
@@ -26,6 +28,7 @@ from sparse4d_ros.views.view import View, fit_view
 
 KEYFRAME_GAP_NS = 500_000_000
 SCENE_KEYFRAMES = 40
+WIDEST_SLOPE = 2.0  # 63 degrees from the axis; past that, a pinhole picture grows out of bounds
 
 
 def convert_to_dataroot(
@@ -98,7 +101,9 @@ def _pinhole(image: CameraImage, spec: InputSpec) -> CameraImage:
         return replace(image, picture=as_jpeg(image.picture))
     seen = fit_view(source, image.base_from_camera, spec)
     width, height = seen.scaled
-    if 0 <= seen.left <= width - seen.width and 0 <= seen.top <= height - seen.height:
+    if spec.rig:  # virtual cameras use all of the field
+        view = _whole_field(source)
+    elif 0 <= seen.left <= width - seen.width and 0 <= seen.top <= height - seen.height:
         view = View(source, (source.width, source.height), 0, 0, source.width, source.height)
     else:  # undistorting brings more into the model's view than the image's own bounds hold
         zoom = math.ceil(source.width / width)
@@ -106,3 +111,13 @@ def _pinhole(image: CameraImage, spec: InputSpec) -> CameraImage:
         view = View(source, (zoom * width, zoom * height), *window)
     picture = as_jpeg(Picture.from_rgb(view.apply(rgb)))
     return replace(image, picture=picture, intrinsics=view.intrinsics)
+
+
+def _whole_field(lens: Intrinsics) -> View:
+    """The largest undistorted rectangle that the picture fills."""
+    size = lens.width, lens.height
+    grid = np.stack(np.meshgrid(*(np.linspace(0, side, 9) for side in size)), axis=-1)
+    slopes = slopes_of(lens, grid.reshape(-1, 2)).clip(-WIDEST_SLOPE, WIDEST_SLOPE)
+    x, y = (slopes * (lens.fx, lens.fy) + (lens.cx, lens.cy)).T.reshape(2, 9, 9).round()
+    left, right, top, bottom = map(int, (x[:, 0].max(), x[:, -1].min(), y[0].max(), y[-1].min()))
+    return View(lens, size, left, top, right - left, bottom - top)

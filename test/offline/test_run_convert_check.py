@@ -10,6 +10,7 @@ import pytest
 import torch
 from commands import read_bag, sparse4d
 from end_to_end import assert_matches_authors, read_boxes
+from small_models import save_spec
 
 from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.checkpoints.model_files import load_spec
@@ -159,10 +160,13 @@ def own_rig(frames, distortion):
 def test_a_bag_and_its_dataroot_give_the_network_the_same_input(frames, distortion, tmp_path):
     path = forms.write_mcap(tmp_path / "own.mcap", own_rig(frames, distortion))
     (tmp_path / "rig.yaml").write_text("ground_z: -0.35")
-    sparse4d("convert", path, tmp_path / "own", "--rig", tmp_path / "rig.yaml")
+    spec = load_spec("sparse4dv3_r50")
+    spec = replace(spec, input=replace(spec.input, rig=None))  # each camera gives its own view
+    model = save_spec(spec, tmp_path / "model.yaml")
+    sparse4d("convert", path, tmp_path / "own", "--rig", tmp_path / "rig.yaml", "--model", model)
     sparse4d("convert", path, tmp_path / "clean.mcap", "--rig", tmp_path / "rig.yaml")
     assert len(Dataroot(tmp_path / "own").sample_tokens("own-0001")) == 2
-    maker = ViewMaker(load_spec("sparse4dv3_r50").input, torch.device("cpu"))
+    maker = ViewMaker(spec.input, torch.device("cpu"))
     *_, live = open_recording(path, rig=tmp_path / "rig.yaml")
     for converted in tmp_path / "own", tmp_path / "clean.mcap":
         *earlier, frame = open_recording(converted, sweeps=True)
@@ -174,6 +178,16 @@ def test_a_bag_and_its_dataroot_give_the_network_the_same_input(frames, distorti
         )
         np.testing.assert_allclose(ours.projections, theirs.projections, atol=0.05)
         assert (ours.images.float() - theirs.images.float()).abs().mean() < 1.5
+
+
+def test_for_virtual_cameras_a_dataroot_keeps_a_fisheyes_whole_width(frames, tmp_path):
+    fisheye = {"distortion": (0, 0, 0, 0), "distortion_model": "equidistant", "fx": 400, "fy": 400}
+    path = forms.write_mcap(tmp_path / "own.mcap", own_rig(frames, fisheye))
+    (tmp_path / "rig.yaml").write_text("ground_z: -0.35")
+    sparse4d("convert", path, tmp_path / "own", "--rig", tmp_path / "rig.yaml")
+    lens = next(iter(open_recording(tmp_path / "own"))).images[0].intrinsics
+    field = np.arctan(lens.cx / lens.fx) + np.arctan((lens.width - lens.cx) / lens.fx)
+    assert field == pytest.approx(800 / 400, abs=0.005) and not lens.is_distorted
 
 
 def test_check_reports_draws_and_writes_a_rig_file_that_works(frames, tmp_path, monkeypatch):
