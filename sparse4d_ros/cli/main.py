@@ -17,6 +17,7 @@ from sparse4d_ros.cli.track import track
 from sparse4d_ros.cli.train import train
 from sparse4d_ros.errors import InputError, missing_extra
 from sparse4d_ros.progress import console
+from sparse4d_ros.runtimes.threads import share_the_cpus
 from sparse4d_ros.stopping import stopped_by_signals
 
 EXTRAS = {"matplotlib": "train", "timm": "train", "onnx": "export", "onnxscript": "export"}
@@ -40,6 +41,7 @@ app.command()(export)
 
 
 def main() -> None:
+    share_the_cpus()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sparse4d_ros").setLevel(logging.INFO)
     try:

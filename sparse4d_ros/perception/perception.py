@@ -1,6 +1,5 @@
 """The streaming entry point: a Frame goes in, detections and tracks come out."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -23,10 +22,6 @@ from sparse4d_ros.runtimes.protocol import StepInputs, build_runtime
 from sparse4d_ros.tracking.manager import TrackManager
 from sparse4d_ros.tracking.network_source import for_model
 from sparse4d_ros.views.inputs import ViewMaker, Views
-
-NUSCENES_CAMERAS = 6
-
-log = logging.getLogger(__name__)
 
 
 class TooFewCameras(InputError):
@@ -102,14 +97,13 @@ class Perception:
         self._previous: Frame | None = None
         self._restart: str | None = None
         self._next_id = 0
-        self._camera_count = NUSCENES_CAMERAS
         self._views.reset()
 
     @torch.inference_mode()
     def warm_up(self, camera_count: int) -> None:
         """Compile and allocate everything, so that the first frame is as quick as the rest."""
-        self._note_rig(camera_count)
-        views = self._views.blank(camera_count)
+        rig = self.spec.input.rig
+        views = self._views.blank(len(rig.cameras) if rig else camera_count)
         self.runtime.run(StepInputs(views, memory=self.runtime.run(StepInputs(views)).memory))
 
     def reset(self, reason: str = "asked to", restart_ids: bool = False) -> None:
@@ -131,7 +125,6 @@ class Perception:
         started = perf_counter()
         poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]
         self._require_finite("a pose", frame.map_from_fixed, frame.fixed_from_model, *poses)
-        self._note_rig(len(frame.images) + len(frame.missing))
         pictures, left_out = self._views.decode(frame)
         if len(pictures) < self.settings.min_cameras:
             reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
@@ -185,15 +178,6 @@ class Perception:
                 "tracking": _ms_since(started),
             },
         )
-
-    def _note_rig(self, camera_count: int) -> None:
-        if self.spec.weights and camera_count not in (NUSCENES_CAMERAS, self._camera_count):
-            log.warning(
-                "The released weights were trained on nuScenes' rig of six cameras, and this one "
-                "has %d. `sparse4d check` shows how far apart they are.",
-                camera_count,
-            )
-        self._camera_count = camera_count
 
     def _require_finite(self, what: str, *arrays: np.ndarray) -> None:
         if not all(np.isfinite(array).all() for array in arrays):

@@ -2,13 +2,14 @@
 
 import logging
 import os
-import re
+from ast import literal_eval
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from time import monotonic
+from typing import Any
 from zipfile import is_zipfile
 
 import torch
@@ -30,9 +31,7 @@ from sparse4d_ros.training.sources import Source
 
 SAVE_EVERY_S = 60.0
 CURVE_POINTS = 500
-_RATES = re.compile(
-    r"'(learning|muon)_rate': \d[^,]*"
-)  # a run that diverged resumes with lower ones
+RATES = ("learning_rate", "muon_rate")  # a run that diverged resumes with lower ones
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +168,7 @@ class Trainer:
         if not (self._resume_file.exists() and self._resume_file.stat().st_size):
             return
         state = torch.load(self._resume_file, self.device, weights_only=True)
-        if _RATES.sub("", state["settings"]) != _RATES.sub("", self._settings):
+        if not all(map(_still_holds, *map(literal_eval, (state["settings"], self._settings)))):
             raise InputError(
                 f"{self._resume_file} is from a run with another model, recipe or data: "
                 "repeat that run's command, choose another output, or delete the file"
@@ -192,6 +191,13 @@ class Trainer:
         write_tensors(self.output, tensors, self.network.spec)
         write_curves(self.history, *self._curves)
         self._resume_file.unlink(missing_ok=True)
+
+
+def _still_holds(saved: Any, present: Any) -> bool:
+    """A key that was not saved is one that a later release has added."""
+    if isinstance(saved, dict) and isinstance(present, dict):
+        return all(key in RATES or _still_holds(saved[key], present.get(key)) for key in saved)
+    return bool(saved == present)
 
 
 def join_processes(device: torch.device) -> torch.device:

@@ -14,7 +14,12 @@ from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import Floats, invert
 from sparse4d_ros.network.spec import InputSpec
 from sparse4d_ros.sensors.images import decode
-from sparse4d_ros.views.trained_rig import is_trained_rig, road_from_base, trained_views
+from sparse4d_ros.views.trained_rig import (
+    is_trained_rig,
+    road_from_base,
+    trained_views,
+    warn_of_height,
+)
 from sparse4d_ros.views.view import fit_view
 from sparse4d_ros.views.virtual import Piece, PlacedCamera, halvings_of, pieces_of
 
@@ -87,6 +92,7 @@ class ViewMaker:
             return
         self._planned_for, self.virtual_views = wanted, {}
         if not is_trained_rig(self.cameras.values(), self._spec, rig):
+            warn_of_height(self.cameras.values(), rig)
             sighted = {name: self.cameras[name] for name in working}
             for name, view in trained_views(self._spec, rig, self._zoom).items():
                 self.virtual_views[name] = VirtualView(view, pieces_of(view, sighted))

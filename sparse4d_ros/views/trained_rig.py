@@ -1,7 +1,9 @@
 """The cameras that a model's weights know, and whether a vehicle's are the same."""
 
+import logging
 import math
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from sparse4d_ros.views.view import fit_view
 from sparse4d_ros.views.virtual import PlacedCamera
 
 FOCAL_TOLERANCE = 0.05
+HEIGHT_TOLERANCE_M = 0.25
+
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 def road_from_base(frame: Frame) -> Pose:
@@ -46,6 +51,17 @@ def is_trained_rig(cameras: Iterable[PlacedCamera], spec: InputSpec, rig: Traine
             return False
         unclaimed = others
     return True
+
+
+def warn_of_height(cameras: Iterable[PlacedCamera], rig: TrainedRig) -> None:
+    """Height is the one thing that resampling cannot undo."""
+    height_m = np.mean([camera.road_from_camera[2, 3] for camera in cameras])
+    trained_m = np.mean([camera.translation[2] for camera in rig.cameras.values()])
+    if abs(height_m - trained_m) > HEIGHT_TOLERANCE_M:
+        _warn_once(
+            f"The cameras are {height_m:.1f} m above the road, and the weights know "
+            f"{trained_m:.1f} m. That costs accuracy, which `sparse4d adapt` can win back in part."
+        )
 
 
 def _are_alike(one: PlacedCamera, other: PlacedCamera, rig: TrainedRig) -> bool:

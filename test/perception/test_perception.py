@@ -159,13 +159,6 @@ def test_bf16_is_refused_on_a_processor_that_cannot_run_it(tiny_checkpoint, monk
         Perception(checkpoint=tiny_checkpoint, device="cpu", precision="bf16")
 
 
-def test_the_released_weights_say_once_that_they_know_six_cameras(perception, frames, caplog):
-    perception.spec = replace(perception.spec, weights=load_spec("sparse4dv3_r50").weights)
-    for frame in frames:
-        assert len(perception.step(replace(frame, images=frame.images[:4])).cameras) == 4
-    assert caplog.text.count("trained on nuScenes' rig of six cameras, and this one has 4") == 1
-
-
 def test_the_three_stages_may_run_ahead_of_each_other(perception, frames):
     in_turn = [perception.step(frame) for frame in frames]
     perception.reset(restart_ids=True)

@@ -113,6 +113,14 @@ def test_a_neighbour_stands_in_for_a_blind_camera_and_for_the_own_body():
     assert suppliers(frame_of(replace(ahead, body=bonnet)))["front"] == {"ahead": 1}
 
 
+def test_cameras_at_another_height_are_mentioned_once(caplog):
+    for height_m in (1.6, 3.9, 3.9):
+        suppliers(frame_of(camera("one", WIDE, facing(0, height_m))))
+    assert [record.message[:45] for record in caplog.records] == [
+        "The cameras are 3.9 m above the road, and the"
+    ]
+
+
 def assert_cropped_as_ever(frame, spec):
     views, own = (ViewMaker(one, CPU).of(frame) for one in (spec, replace(spec, rig=None)))
     assert all(map(torch.equal, views, own))

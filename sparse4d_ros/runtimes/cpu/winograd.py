@@ -18,7 +18,7 @@ FEWEST_CHANNELS = 128  # with fewer, the transforms cost more than they save
 BAND_TILES = 160  # transformed at a time, so that they stay in the cache
 # The filters' transform, for the points 0, 1, -1, 2, -2 and infinity.
 G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-TWO, FOUR, FIVE, EIGHT = np.float32([2, 4, 5, 8])  # plain numbers would make the sums float64
+TWO, FOUR, FIVE, EIGHT = map(np.float32, (2, 4, 5, 8))  # plain numbers would make sums float64
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": {"contract"}}
 
