@@ -5,11 +5,14 @@ from functools import cache
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.geometry.cameras import Intrinsics
+from sparse4d_ros.geometry.poses import invert, make_pose, turn_of
 from sparse4d_ros.perception.health.monitor import HealthMonitor
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.simulation.rigs import default_rig
+from sparse4d_ros.simulation.scenes import generate_scene
 
 _rng = np.random.default_rng(0)
 
@@ -73,6 +76,38 @@ def decoded(frames):
     return [(f, {image.name: decode(image.picture) for image in f.images}) for f in frames]
 
 
+def generated(seed, index, keyframes, sweeps=False):
+    scene = generate_scene(
+        seed, index, keyframes=keyframes, sweeps=sweeps, jpeg=False, rig=half_size_rig()
+    )
+    return decoded(each.frame for each in scene)
+
+
+def to_and_fro(drive, count):
+    steps = (drive + drive[-2:0:-1]) * count
+    start_ns = drive[0][0].stamp_ns
+    return [(restamped(f, start_ns + n * 500_000_000), p) for n, (f, p) in enumerate(steps)]
+
+
 def verdicts_on(drive):
     monitor = HealthMonitor()
     return [monitor.judge(frame, pictures) for frame, pictures in drive]
+
+
+def miscalibrated(frame, camera=None, degrees=(0, 0, 0), ground_m=0.0):
+    """As a rig would state it that has one camera turned about its own axes, or the road raised."""
+    turn = make_pose((0, 0, 0), Rotation.from_rotvec(degrees, degrees=True))
+    images = tuple(
+        replace(image, base_from_camera=image.base_from_camera @ turn)
+        if camera == image.name
+        else image
+        for image in frame.images
+    )
+    rise = make_pose((0, 0, ground_m), Rotation.identity())
+    return replace(frame, images=images, base_from_model=rise @ frame.base_from_model)
+
+
+def errors_deg(frame, true_frame):
+    """Each camera's turn from its true mount."""
+    pairs = zip(frame.images, true_frame.images, strict=True)
+    return np.degrees([turn_of(invert(a.base_from_camera) @ b.base_from_camera) for a, b in pairs])

@@ -35,7 +35,7 @@ class Change:
         if not (self.flow.is_driving and self.is_slight):
             return False
         before, after = self.matches.first_rays, self.matches.second_rays
-        is_low = after @ self.look.base_from_camera[2, :3] < -NEAR_RAD
+        is_low = after @ self.look.mount[2] < -NEAR_RAD
         has_stayed = np.abs(after - before).max(1) < STILL_RAD
         return bool((is_low & has_stayed).sum() >= max(MIN_TELLING_POINTS, 0.6 * is_low.sum()))
 

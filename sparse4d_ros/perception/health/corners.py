@@ -16,7 +16,6 @@ Singles: TypeAlias = NDArray[np.float32]
 MAX_CORNERS = 300
 MIN_SCORE = 100.0  # sensor noise stays under it
 SIDE = 8  # of a patch, in samples
-MAX_UNLIKENESS = 0.2  # one minus the correlation of two patches
 MAX_AMBIGUITY = 0.7  # the best match's unlikeness over the second best's
 MAX_REFINEMENT_PX = 3
 
@@ -93,12 +92,14 @@ def patches_at(grey: Grey, places: Places) -> Singles:
     return patches
 
 
-@kernel("i8[:, ::1](f4[:, ::1], f4[:, ::1], f8[:, ::1], i8[:, ::1])")
-def pair_up(first: Singles, second: Singles, windows: Floats, places: Places) -> NDArray[np.int64]:
+@kernel("i8[:, ::1](f4[:, ::1], f4[:, ::1], f8[:, ::1], i8[:, ::1], f8)")
+def pair_up(
+    first: Singles, second: Singles, windows: Floats, places: Places, tolerance: float
+) -> NDArray[np.int64]:
     """Indices of patches that are much more like each other than like any other, (N, 2).
 
     Each of `first` is sought in its window (x, y, half width, half height). `places` are those of
-    `second`, from top to bottom.
+    `second`, from top to bottom. Unlikeness is one minus the correlation, at most `tolerance`.
     """
     offset = len(first)
     partners = np.zeros(offset + len(second), np.int64)
@@ -113,7 +114,7 @@ def pair_up(first: Singles, second: Singles, windows: Floats, places: Places) ->
             unlikeness = float32(1)
             for k in range(SIDE**2):
                 unlikeness -= first[i, k] * second[j, k]
-            if unlikeness > MAX_UNLIKENESS / MAX_AMBIGUITY:
+            if unlikeness > tolerance / MAX_AMBIGUITY:
                 continue
             for own, other in ((i, offset + j), (offset + j, i)):
                 runner_up[own] = min(runner_up[own], max(best[own], unlikeness))
@@ -122,7 +123,7 @@ def pair_up(first: Singles, second: Singles, windows: Floats, places: Places) ->
     pairs, count = np.empty((offset, 2), np.int64), 0
     for i in range(offset):
         j = partners[i]
-        limit = min(MAX_AMBIGUITY * min(runner_up[i], runner_up[j]), MAX_UNLIKENESS)
+        limit = min(MAX_AMBIGUITY * min(runner_up[i], runner_up[j]), tolerance)
         if partners[j] == i and best[i] < limit:
             pairs[count, 0], pairs[count, 1] = i, j - offset
             count += 1
@@ -169,8 +170,8 @@ def refine(first: Grey, second: Grey, places: Places, guesses: Places) -> Floats
             gain = contrast / _centre(seen)
             along_x = _dot(dx, wanted) - gain * _dot(dx, seen)
             along_y = _dot(dy, wanted) - gain * _dot(dy, seen)
-            x += (yy * along_x - xy * along_y) / determinant
-            y += (xx * along_y - xy * along_x) / determinant
+            x += float(yy * along_x - xy * along_y) / determinant
+            y += float(xx * along_y - xy * along_x) / determinant
             if max(abs(x - guesses[n, 0]), abs(y - guesses[n, 1])) > MAX_REFINEMENT_PX:
                 x = -1.0
                 break

@@ -1,5 +1,6 @@
 """Judges each camera by its pictures, and the cameras and the ego pose by each other."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,17 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparse4d_ros.geometry.cameras import Rgb
+from sparse4d_ros.geometry.corrections import Correction
 from sparse4d_ros.geometry.frames import CameraImage, Frame, seconds_between
 from sparse4d_ros.geometry.poses import yaw_rotations
 from sparse4d_ros.perception.continuity import break_between
 from sparse4d_ros.perception.health.alarm import DOUBTFUL, LIKELY, PLAIN, Alarm
+from sparse4d_ros.perception.health.calibration import SelfCalibration
 from sparse4d_ros.perception.health.camera import CameraHealth, Change
 from sparse4d_ros.perception.health.looks import Look
 from sparse4d_ros.perception.health.panorama import panorama_of
 from sparse4d_ros.perception.health.pictures import DAYLIT, Exposure
 
 LOOK_GAP_S = 0.39  # faster cameras are not looked at any oftener
-MIN_CELLS = 12  # a picture smaller than this is not judged
+MIN_SIDE_PX, MIN_CELLS = 48, 12  # a picture that shows less is not judged
 # Faster traffic that fills a camera's view makes it seem turned round. It can do so beside the
 # vehicle, or in a queue.
 REVERSED_DEG, ABEAM_SINE, QUEUE_M = 60, 0.5, 1.5
@@ -27,6 +30,7 @@ REVERSED_DEG, ABEAM_SINE, QUEUE_M = 60, 0.5, 1.5
 class Verdict:
     left_out: dict[str, str] = field(default_factory=dict)  # cameras at fault, with the reason
     faults: tuple[str, ...] = ()  # what is wrong and cannot be pinned on one camera
+    correction: Correction = field(default_factory=Correction)  # to apply to the frame
 
 
 class HealthMonitor:
@@ -38,34 +42,44 @@ class HealthMonitor:
     def reset(self) -> None:
         self._cameras: dict[str, CameraHealth] = defaultdict(CameraHealth)
         self._pose = Alarm()
+        self._calibration: SelfCalibration | None = None
         self._previous: Frame | None = None
         self._looked_at: Frame | None = None
 
     def judge(self, frame: Frame, pictures: Mapping[str, Rgb]) -> Verdict:
         """`pictures` are the frame's, decoded, by camera. A camera without one is passed over."""
         self._follow(frame)
+        if not (self._calibration and self._calibration.is_for(frame)):
+            self._calibration = SelfCalibration(frame)
+        calibration = self._calibration
         images = [
-            image
-            for image in frame.images
-            if image.name in pictures and panorama_of(image).seen_cells.sum() >= MIN_CELLS
+            image for image in frame.images if image.name in pictures and _can_be_judged(image)
         ]
         if not self._looked_at or seconds_between(self._looked_at, frame) >= LOOK_GAP_S:
-            self._look(frame, {image.name: Look(image, pictures[image.name]) for image in images})
-        return self._verdict(images, pictures)
+            mounts = {
+                i.name: i.base_from_camera for i in calibration.correction.apply(frame).images
+            }
+            looks = {i.name: Look(i, pictures[i.name], mounts[i.name]) for i in images}
+            if trusted := self._look(frame, looks):
+                calibration.learn(trusted)
+        left_out, faults = self._faults(images, pictures)
+        return Verdict(left_out, (*faults, *calibration.faults), calibration.correction)
 
     def _follow(self, frame: Frame) -> None:
-        """Another drive starts afresh. After a mere gap or jump, the faults found still stand."""
+        """Another drive starts afresh. After a jump of the pose, the faults found still stand."""
         previous = self._previous
         if previous and (
             frame.sequence != previous.sequence or frame.stamp_ns <= previous.stamp_ns
         ):
             self.reset()
-        elif previous and break_between(previous, frame):
+        elif previous and break_between(previous, frame, math.inf):
             for camera in self._cameras.values():
                 camera.forget_places()
         self._previous = frame
 
-    def _verdict(self, images: list[CameraImage], pictures: Mapping[str, Rgb]) -> Verdict:
+    def _faults(
+        self, images: list[CameraImage], pictures: Mapping[str, Rgb]
+    ) -> tuple[dict[str, str], list[str]]:
         cameras = {image.name: self._cameras[image.name] for image in images}
         left_out = {name: camera.fault for name, camera in cameras.items() if camera.fault}
         faults = [self._pose.reason] if self._pose.reason else []
@@ -81,9 +95,10 @@ class HealthMonitor:
             left_out |= dict.fromkeys(stale, "it repeats old pictures under fresh stamps")
         if left_out and len(left_out) == len(pictures):
             faults.append("no camera can see")
-        return Verdict(left_out, tuple(faults))
+        return left_out, faults
 
-    def _look(self, frame: Frame, looks: dict[str, Look]) -> None:
+    def _look(self, frame: Frame, looks: dict[str, Look]) -> dict[str, Change]:
+        """Returns the changes that can be calibrated from."""
         weight, self._looked_at = PLAIN if self._looked_at else 1, frame
         exposures = {name: Exposure(look) for name, look in looks.items()}
         is_all_blank = len(looks) > 1 and all(each.is_blank for each in exposures.values())
@@ -96,11 +111,18 @@ class HealthMonitor:
                 camera.blind.acquit()
             if (change := camera.advance(look)) and not fault:
                 changes[name] = change
-        if changes and self._judge_pose(list(changes.values())):
-            self._judge_mounts(changes)
-            level = float(np.median([each.level for each in exposures.values()]))
-            for name, change in changes.items():
-                self._cameras[name].judge_stuck(change, exposures[name], level * (level > DAYLIT))
+        if not (changes and self._judge_pose(list(changes.values()))):
+            return {}
+        self._judge_mounts(changes)
+        level = float(np.median([each.level for each in exposures.values()]))
+        for name, change in changes.items():
+            self._cameras[name].judge_stuck(change, exposures[name], level * (level > DAYLIT))
+        return {
+            name: change
+            for name, change in changes.items()
+            if change.flow.is_driving
+            and not (change.flow.turned_deg or change.is_slight or self._cameras[name].fault)
+        }
 
     def _judge_pose(self, changes: list[Change]) -> bool:
         """The pose is at fault if nearly every camera says so. Returns whether it is not."""
@@ -130,6 +152,11 @@ class HealthMonitor:
                 alarm.acquit()
             else:
                 alarm.abstain()
+
+
+def _can_be_judged(image: CameraImage) -> bool:
+    is_tiny = min(image.intrinsics.width, image.intrinsics.height) < MIN_SIDE_PX
+    return not is_tiny and panorama_of(image).seen_cells.sum() >= MIN_CELLS
 
 
 def _face_both_ways(changes: list[Change]) -> bool:

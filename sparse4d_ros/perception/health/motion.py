@@ -46,7 +46,7 @@ class Flow(NamedTuple):
 
 
 def flow_of(matches: Matches) -> Flow:
-    mount, travel_m = matches.second.base_from_camera[:3, :3], math.hypot(*matches.step)
+    mount, travel_m = matches.second.mount, math.hypot(*matches.step)
     mounts = _TURNS @ mount
     rays = matches.first_rays, matches.second_rays
     sizes, strays = _strays(matches.turn @ mounts, mounts, *rays, matches.step)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import minimum_filter
 
 from sparse4d_ros.geometry.cameras import Intrinsics, Rgb
-from sparse4d_ros.geometry.frames import CameraImage
-from sparse4d_ros.geometry.lenses import pixels_of, view_bounds
+from sparse4d_ros.geometry.frames import CameraImage, Outline
+from sparse4d_ros.geometry.lenses import project_rays, rays_of
 from sparse4d_ros.geometry.poses import Floats
 from sparse4d_ros.tracking.compiled import compiled
 
@@ -32,30 +32,33 @@ kernel = partial(compiled, nogil=True, fastmath=True)
 class Panorama:
     """The strip's layout for one lens. `up` is the vehicle's z axis in the camera's frame."""
 
-    def __init__(self, lens: Intrinsics, up: tuple[float, ...]) -> None:
+    def __init__(self, lens: Intrinsics, up: tuple[float, ...], body: Outline) -> None:
         self.px_per_rad = min(PX_PER_RAD, lens.fx)
-        bounds = view_bounds(lens)
-        self._camera_from_strip = _level_axes(np.array(up), math.atan(-bounds[0, 1]))
+        edges = np.array(
+            [(0, lens.cy), (lens.width, lens.cy), (lens.cx, 0), (lens.cx, lens.height)]
+        )
+        *sides_rad, top_rad, bottom_rad = np.arccos(rays_of(lens, edges)[:, 2])
+        self._camera_from_strip = _level_axes(np.array(up), top_rad, bottom_rad)
         left, right, above, below = (
             max(round(angle * self.px_per_rad / CELL_PX), 1)
-            for angle in (*np.abs(np.arctan(bounds[:, 0])), ABOVE_RAD, BELOW_RAD)
+            for angle in (*sides_rad, ABOVE_RAD, BELOW_RAD)
         )
         self.horizon = above  # the first row of cells under it
+        self.band = slice(max(above - 2, 0), above + 2)  # the rows in which road users appear
         self._centre = CELL_PX * np.array([left, above]) - 0.5
 
         rows, columns = np.indices((CELL_PX * (above + below), CELL_PX * (left + right)))
         rays = self.rays_at(np.column_stack([columns.ravel(), rows.ravel()]))
-        slopes = rays[:, :2] / np.maximum(rays[:, 2:], 1e-3)
-        pixels = pixels_of(lens, np.clip(slopes, *bounds))
-        last_pixel = np.array([lens.width, lens.height]) - 1
-        inside = (slopes > bounds[0]) & (slopes < bounds[1])
-        inside &= (pixels >= 0) & (pixels <= last_pixel)
-        self.seen = inside.all(1).reshape(rows.shape)
+        pixels, in_picture = project_rays(lens, rays)
+        corner, fraction = np.divmod(np.clip(pixels, 0, (lens.width - 1.01, lens.height - 1.01)), 1)
+        indices = (corner @ (1, lens.width)).astype(np.uint32)
+        self._greens, self._fractions = 3 * indices + 1, np.ascontiguousarray(256 * fraction, "u1")
+
+        on_body = np.zeros((lens.height, lens.width), np.uint8)
+        cv2.fillPoly(on_body, [np.array(body, np.int32)] if body else [], (1,))
+        self.seen = (in_picture & (on_body.flat[indices] == 0)).reshape(rows.shape)
         self.seen_cells = self.seen.reshape(above + below, CELL_PX, -1, CELL_PX).all((1, 3))
         self.interior = _shrunk(self.seen, 4) & _shrunk(np.ones_like(self.seen), MARGIN_PX)
-        corner, fraction = np.divmod(np.clip(pixels, 0, last_pixel - 1e-3), 1)
-        self._greens = (3 * corner @ (1, lens.width) + 1).astype(np.uint32)
-        self._fractions = np.ascontiguousarray(256 * fraction, np.uint8)
 
     def draw(self, rgb: Rgb) -> Grey:
         strip = _sample(rgb.ravel(), 3 * rgb.shape[1], self._greens, self._fractions)
@@ -75,16 +78,18 @@ class Panorama:
 
 def panorama_of(image: CameraImage) -> Panorama:
     """Nearly level is enough, so a mount that trembles keeps its layout."""
-    return _cached(image.intrinsics, tuple(np.round(image.base_from_camera[2, :3] * 50).tolist()))
+    return _cached(
+        image.intrinsics, tuple(np.round(image.base_from_camera[2, :3] * 50).tolist()), image.body
+    )
 
 
 _cached = lru_cache(maxsize=64)(Panorama)
 
 
-def _level_axes(up: Floats, upper_half_rad: float) -> Floats:
+def _level_axes(up: Floats, top_rad: float, bottom_rad: float) -> Floats:
     """Right, down and ahead. They dip only as far as it takes to keep the strip in the picture."""
     roll, pitch = math.atan2(up[0], -up[1]), math.atan2(up[2], math.hypot(up[0], up[1]))
-    lift = np.clip(-pitch, -0.8 * upper_half_rad, 0.8 * upper_half_rad)
+    lift = np.clip(-pitch, -0.8 * bottom_rad, 0.8 * top_rad)
     right = np.array([math.cos(roll), math.sin(roll), 0])
     ahead = np.array([0, 0, math.cos(lift)]) + math.sin(lift) * np.cross(right, (0, 0, 1))
     return np.column_stack([right, np.cross(ahead, right), ahead])

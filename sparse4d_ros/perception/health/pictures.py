@@ -13,7 +13,10 @@ from sparse4d_ros.perception.health.looks import Look
 
 DARK, DAYLIT, WHITE = 45, 70, 240
 DAZZLED_SHARE = 0.6  # of the horizon
-HIDDEN_SHARES = 0.45, 0.3  # of the cells along the horizon, and of those hidden on both sides of it
+HIDDEN_SHARES = (
+    0.45,
+    0.25,
+)  # of the cells along the horizon, and of those hidden on both sides of it
 # Fine detail over coarse contrast is about 1 for sensor noise, and 0.07 to 0.5 for a scene.
 NOISE_SHARPNESS, BLURRED_SHARPNESS = 0.65, 0.04
 FAINTEST_CONTRAST, CLEAR_CONTRAST = 1.0, 8.0
@@ -29,14 +32,13 @@ class Exposure:
     """What one picture shows, by its few most telling cells."""
 
     def __init__(self, look: Look) -> None:
-        seen, row = look.panorama.seen_cells, look.panorama.horizon
+        seen, band = look.panorama.seen_cells, look.panorama.band
         contrasts = np.abs(look.brightness - cv2.blur(look.brightness, (3, 3)))
         cells = np.sort([look.brightness[seen], contrasts[seen], look.detail[seen]])
         self.level, (contrast, detail) = cells[0, 3 * seen.sum() // 4], cells[1:, -4]
         is_noise = contrast < CLEAR_CONTRAST / 2 and detail > NOISE_SHARPNESS * contrast
         self.is_blank = is_noise or contrast < FAINTEST_CONTRAST
         self._is_blurred = contrast > CLEAR_CONTRAST and detail < BLURRED_SHARPNESS * contrast
-        band = slice(max(row - 2, 0), row + 2)
         self._white_share = (look.brightness[band][seen[band]] > WHITE).sum() / max(
             seen[band].sum(), 1
         )
@@ -62,7 +64,7 @@ class Mud:
         self._stuck_m: Floats | float = 0.0
 
     def hides_view(self, look: Look, changes: Floats, travel_m: float, daylight: float) -> bool:
-        rows = slice(look.panorama.horizon - 1, look.panorama.horizon + 1)
+        rows = look.panorama.band
         detail, seen = look.detail[rows], look.panorama.seen_cells[rows]
         # Light on mud may change, so a patch once found is let go only for a large change.
         allowed = np.where(self._stuck_m < STUCK_M, 0.5 + 3 * detail, UNSTUCK_CHANGE)
@@ -71,7 +73,7 @@ class Mud:
         self._stuck_m = is_stuck * (self._stuck_m + is_dark * min(travel_m, STUCK_M / 2.5))
         hidden = self._stuck_m >= STUCK_M
         # The sky or the road alone may be flat, but the horizon parts them.
-        shares = np.array([hidden.sum(), 2 * hidden.all(0).sum()]) / max(seen.sum(), 1)
+        shares = np.array([hidden.sum(), len(hidden) * hidden.all(0).sum()]) / max(seen.sum(), 1)
         return bool((shares > HIDDEN_SHARES).all())
 
 

@@ -1,0 +1,153 @@
+"""Corrects a rig's calibration while the vehicle drives, and leaves a good one exactly as it is."""
+
+import math
+from collections import deque
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sparse4d_ros.geometry.corrections import Correction
+from sparse4d_ros.geometry.frames import Frame
+from sparse4d_ros.geometry.poses import Floats
+from sparse4d_ros.perception.health.camera import Change
+from sparse4d_ros.perception.health.ground import height_above_road
+from sparse4d_ros.perception.health.looks import match_across
+from sparse4d_ros.perception.health.turns import DEGREE, KEPT_LOOKS, Estimate, Link, TurnEstimator
+from sparse4d_ros.sensors.poses.model_frame import MODEL_HEIGHT_M
+
+MIN_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 4, 20
+# Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
+# if it is the odd one out.
+SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
+SIGNIFICANT = 6  # standard deviations
+AXIS_WEIGHTS, SMALLEST_YAW_RAD = (
+    (1, 1, 0.7),
+    0.7 * DEGREE,
+)  # yaw is measured less well, and matters less
+SMALLEST_M, LARGEST_M, SCATTER_M = 0.12, 0.6, 0.15
+# Each change rebuilds the network's views, so the correction moves in steps.
+STEP_RAD, STEP_M = 0.1 * DEGREE, 0.03
+UNSETTLING_STEPS, LARGE_STEPS = 5, 8
+DOUBT_RAD = 0.4 * DEGREE
+REMOUNTED_RAD = 0.1 * DEGREE
+SAME_PLACE_M = 0.2
+ALONG_COSINE = 0.6  # of a camera that looks along the road
+
+
+class SelfCalibration:
+    """For one set of cameras, mounted one way."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.correction = Correction()
+        self._names = sorted((*(image.name for image in frame.images), *frame.missing))
+        self._mounts: dict[str, Floats] = {}
+        self._road_z = float(frame.base_from_model[2, 3]) - MODEL_HEIGHT_M
+        self._estimator = TurnEstimator(len(self._names))
+        self._turns = np.zeros((len(self._names) + 1, 3))  # as applied, in an Estimate's form
+        self._rises_m = {way: deque[float](maxlen=KEPT_HEIGHTS) for way in (1, -1)}
+        self._ground_m = self._found_m = 0.0
+        self._places: deque[Floats] = deque(maxlen=KEPT_LOOKS)
+        self._looks = self._settled_at = 0
+
+    @property
+    def faults(self) -> list[str]:
+        faults = []
+        if not self.correction.is_settled and _steps(self._turns, self._ground_m) > LARGE_STEPS:
+            faults.append(
+                f"the calibration of {', '.join(self.correction.describe())} is being corrected"
+            )
+        if abs(self._found_m) > LARGEST_M:
+            pace = "faster" if self._found_m > 0 else "slower"
+            faults.append(
+                f"the road passes much {pace} than the ego pose says: "
+                "its speed or 'ground_z' is wrong"
+            )
+        return faults
+
+    def is_for(self, frame: Frame) -> bool:
+        """Not once the rig states another calibration."""
+        names = sorted((*(image.name for image in frame.images), *frame.missing))
+        mounts = [
+            (image.base_from_camera, self._mounts.setdefault(image.name, image.base_from_camera))
+            for image in frame.images
+        ]
+        return (
+            names == self._names
+            and abs(frame.base_from_model[2, 3] - MODEL_HEIGHT_M - self._road_z) < STEP_M
+            and all(np.abs(now - then).max() < REMOUNTED_RAD for now, then in mounts)
+        )
+
+    def learn(self, changes: dict[str, Change]) -> None:
+        """From the healthy cameras' last step, which the vehicle has driven."""
+        place = next(iter(changes.values())).look.fixed_from_base[:3, 3]
+        if any(math.dist(place, other) < SAME_PLACE_M for other in self._places):
+            return  # going to and fro shows the same errors again, and nothing new
+        self._places.append(place)
+        self._looks += 1
+        estimate = self._estimator.update(self._links(changes), self._turns)
+        self._measure_road(list(changes.values()))
+        if self._looks < MIN_LOOKS:
+            return
+        turns, ground_m = _worth_applying(estimate, self._turns), self._road_rise_m()
+        steps = _steps(turns - self._turns, ground_m - self._ground_m)
+        if steps > UNSETTLING_STEPS:
+            self._settled_at = self._looks + SETTLING_LOOKS
+        if steps > 1:
+            self._turns, self._ground_m = turns, ground_m
+        totals = zip(self._names, self._turns[:-1] + self._turns[-1], strict=True)
+        self.correction = Correction(
+            {name: Rotation.from_rotvec(turn).as_matrix() for name, turn in totals if turn.any()},
+            self._ground_m,
+            DOUBT_RAD * (self._looks < self._settled_at),
+            is_measured=True,
+        )
+
+    def _links(self, changes: dict[str, Change]) -> list[Link]:
+        indexed = [(self._names.index(name), change) for name, change in changes.items()]
+        return [Link(index, index, change.matches) for index, change in indexed] + [
+            Link(i, j, match_across(one.look, other.look))
+            for (i, one), (j, other) in combinations(indexed, 2)
+            if one.look.overlaps(other.look)
+        ]
+
+    def _measure_road(self, changes: list[Change]) -> None:
+        """Ahead and behind in turn, so that the body's pitch cancels."""
+        for way in (1, -1) if self._looks % 2 else (-1, 1):
+            change = max(changes, key=lambda change: way * change.look.heading[0])
+            if way * change.look.heading[0] > ALONG_COSINE:
+                stated_m = change.look.base_from_camera[2, 3] - self._road_z
+                if height_m := height_above_road(change.matches, stated_m):
+                    self._rises_m[way].append(stated_m - height_m)
+                return
+
+    def _road_rise_m(self) -> float:
+        """What is applied stays, unless the measurements agree on something else."""
+        ends = [np.array(rises) for rises in self._rises_m.values() if rises]
+        count = sum(map(len, ends))
+        middle_m = np.median(np.concatenate(ends)) if ends else 0
+        # The rest followed another vehicle, and not the road.
+        ends = [end[np.abs(end - middle_m) < SCATTER_M + abs(middle_m) / 8] for end in ends]
+        if sum(map(len, ends)) < max(MIN_LOOKS, 0.6 * count):
+            return self._ground_m
+        self._found_m = found_m = float(np.mean([np.median(end) for end in ends if len(end)]))
+        smallest_m = SMALLEST_M / 2 if self._ground_m else SMALLEST_M
+        return found_m if smallest_m < abs(found_m) <= LARGEST_M else 0.0
+
+
+def _worth_applying(estimate: Estimate, applied: Floats) -> Floats:
+    turns = estimate.turns.copy()
+    turns[np.abs(turns[:, 2]) < SMALLEST_YAW_RAD, 2] = 0
+    sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
+    is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
+    if len(sizes) > 3:
+        is_large[:-1] |= sizes[:-1] > max(ODD_RATIO * np.sort(sizes[:-1])[-2], SMALLEST_RAD)
+    is_significant = np.linalg.norm(turns / estimate.deviations, axis=1) > SIGNIFICANT
+    is_worth = np.where(applied.any(1), sizes > SMALLEST_RAD / 2, is_significant & is_large)
+    return np.asarray(turns * is_worth[:, None])
+
+
+def _steps(turns: Floats, ground_m: float) -> float:
+    return max(
+        np.linalg.norm(turns * AXIS_WEIGHTS, axis=1).max() / STEP_RAD, abs(ground_m) / STEP_M
+    )
