@@ -16,6 +16,7 @@ from sparse4d_ros.network.anchors import SHORTEST_GAP_S
 from sparse4d_ros.perception.bank import InstanceBank
 from sparse4d_ros.perception.continuity import MAX_TRACKED_GAP_S, break_between
 from sparse4d_ros.perception.future import FutureFrames, choose_future
+from sparse4d_ros.perception.health.monitor import HealthMonitor, Verdict
 from sparse4d_ros.perception.settings import PerceptionSettings
 from sparse4d_ros.runtimes.hardware import choose_device
 from sparse4d_ros.runtimes.protocol import StepInputs, build_runtime
@@ -36,10 +37,11 @@ class TooFewCameras(InputError):
 class PreparedFrame:
     """A frame whose pictures have become the network's inputs."""
 
-    frame: Frame
+    frame: Frame  # with its calibration corrected
     views: Views
     cameras: tuple[str, ...]
     left_out: dict[str, str]
+    verdict: Verdict
     took_ms: float
 
 
@@ -92,6 +94,7 @@ class Perception:
         )
         self.precision = self.runtime.precision
         self._future_frames = FutureFrames(self.runtime, self._views) if self.future else None
+        self._health = HealthMonitor()
         self._bank = InstanceBank()
         self.tracker = TrackManager(self.spec.classes, for_model(settings.tracking, self.spec))
         self._previous: Frame | None = None
@@ -109,6 +112,7 @@ class Perception:
     def reset(self, reason: str = "asked to", restart_ids: bool = False) -> None:
         """Start afresh. Unless told otherwise, IDs carry on, so that none is used twice."""
         self._views.reset()
+        self._health.reset()
         self.tracker.reset(restart_ids)
         if restart_ids:
             self._next_id = 0
@@ -121,16 +125,19 @@ class Perception:
 
     @torch.inference_mode()
     def prepare(self, frame: Frame) -> PreparedFrame:
-        """Decode the pictures, and make the network's views of those that are usable."""
+        """Decode and judge the pictures, and make the network's views of those that are usable."""
         started = perf_counter()
         poses = [image.fixed_from_base @ image.base_from_camera for image in frame.images]
         self._require_finite("a pose", frame.map_from_fixed, frame.fixed_from_model, *poses)
         pictures, left_out = self._views.decode(frame)
+        verdict = self._health.judge(frame, pictures)
+        frame, left_out = verdict.correction.apply(frame), left_out | verdict.left_out
+        pictures = {name: rgb for name, rgb in pictures.items() if name not in left_out}
         if len(pictures) < self.settings.min_cameras:
             reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
             raise TooFewCameras(f"only {len(pictures)} cameras are usable ({reasons})", left_out)
         views = self._views.make(frame, pictures)
-        return PreparedFrame(frame, views, tuple(pictures), left_out, _ms_since(started))
+        return PreparedFrame(frame, views, tuple(pictures), left_out, verdict, _ms_since(started))
 
     @torch.inference_mode()
     def detect(self, prepared: PreparedFrame, later: Sequence[Frame] = ()) -> DetectedFrame:
@@ -144,6 +151,7 @@ class Perception:
         motion, memory = self._bank.recall(frame)
         inputs = StepInputs(prepared.views, motion, memory, self._next_id)
         if self._future_frames:
+            later = [prepared.verdict.correction.apply(each) for each in later]
             outputs = self._future_frames.run(inputs, frame, later)
         else:
             outputs = self.runtime.run(inputs)
@@ -163,11 +171,12 @@ class Perception:
         detections, tracks = self.tracker.update(
             detected.detections, prepared.frame, prepared.left_out, detected.warming_up
         )
+        correction = prepared.verdict.correction
         lowest = self.settings.score_threshold if score_threshold is None else score_threshold
         return Result(
             frame=prepared.frame,
-            detections=detections[detections.scores >= lowest],
-            tracks=tracks,
+            detections=correction.widened(detections[detections.scores >= lowest]),
+            tracks=correction.widened(tracks),
             cameras=prepared.cameras,
             left_out=prepared.left_out,
             restart=detected.restart,
@@ -177,6 +186,7 @@ class Perception:
                 "network": detected.took_ms,
                 "tracking": _ms_since(started),
             },
+            faults=prepared.verdict.faults,
         )
 
     def _require_finite(self, what: str, *arrays: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,20 +10,23 @@ import pytest
 from scipy.spatial.transform import Rotation
 from spoiling import (
     decoded,
-    half_size_rig,
+    generated,
     in_glare,
     muddy,
     noisy,
     plain,
     restamped,
     smeared,
+    to_and_fro,
     verdicts_on,
     with_pose,
 )
 
-from sparse4d_ros import open_recording
+from sparse4d_ros import Perception, open_recording
+from sparse4d_ros.errors import InputError
+from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
-from sparse4d_ros.simulation.scenes import generate_scene
+from sparse4d_ros.messages.results import DEGRADED, UNRELIABLE, status_of
 
 FRONT, BACK, LEFT = "CAM_FRONT", "CAM_BACK", "CAM_BACK_LEFT"
 START_S, END_S = 0.9, 3.4  # of a fault
@@ -31,13 +35,6 @@ SPOILERS = {
     "dazzled": in_glare,
     "smeared": smeared,
 }
-
-
-def generated(seed, index, keyframes, sweeps=False):
-    scene = generate_scene(
-        seed, index, keyframes=keyframes, sweeps=sweeps, jpeg=False, rig=half_size_rig()
-    )
-    return decoded(each.frame for each in scene)
 
 
 @pytest.fixture(scope="module")
@@ -177,12 +174,6 @@ def test_two_pictures_in_turn_are_noticed_at_rest(drive):
     assert list(verdicts_on(at_rest(frame, looping))[-1].left_out) == [FRONT]
 
 
-def to_and_fro(drive, count):
-    steps = (drive + drive[-2:0:-1]) * count
-    start_ns = drive[0][0].stamp_ns
-    return [(restamped(f, start_ns + n * 500_000_000), p) for n, (f, p) in enumerate(steps)]
-
-
 def test_real_frames_raise_nothing_even_when_played_to_and_fro(boston, nuscenes):
     assert_silent(to_and_fro(boston, 4))
     assert_silent(decoded(open_recording(nuscenes / "singapore")))
@@ -197,6 +188,27 @@ def test_faults_are_found_in_real_frames(boston):
     for words, change in (SPOILERS | {"muddy": muddy}).items():
         spoil = on_camera(FRONT, change)
         assert words in verdicts_on([spoil(*step) for step in drive])[-1].left_out[FRONT]
+
+
+def encoded(frame, pictures):
+    images = (replace(i, picture=Picture.from_rgb(pictures[i.name])) for i in frame.images)
+    return replace(frame, images=tuple(images))
+
+
+def test_perception_withholds_a_blind_camera_and_gives_nothing_when_all_are(drive, tiny_checkpoint):
+    perception = Perception(checkpoint=tiny_checkpoint, device="cpu", precision="fp32")
+    frame, pictures = drive[0]
+    result = perception.step(encoded(frame, pictures | {FRONT: plain(pictures[FRONT], 5)}))
+    assert status_of(result) & DEGRADED and FRONT not in result.cameras
+    assert "covered" in result.left_out[FRONT]
+
+    perception.reset()
+    with pytest.raises(InputError, match=r"only 0 cameras are usable \(CAM_FRONT: it is covered"):
+        perception.step(encoded(frame, {name: plain(rgb, 5) for name, rgb in pictures.items()}))
+
+    perception.reset()
+    *_, result = (perception.step(with_pose(f, lambda _: np.eye(4))) for f, _ in drive[:4])
+    assert status_of(result) == UNRELIABLE
 
 
 def test_the_monitor_needs_no_torch():
