@@ -1,12 +1,13 @@
 """What comes out of the model. Boxes are in the vehicle's base frame, at the frame's stamp."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparse4d_ros.geometry.boxes import Boxes
+from sparse4d_ros.geometry.corrections import Correction
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, Pose, transform_covariances
 
@@ -68,3 +69,4 @@ class Result:
     warming_up: bool  # the network had no memory to read
     stage_ms: dict[str, float]
     faults: tuple[str, ...] = ()  # what is wrong and cannot be pinned on one camera
+    correction: Correction = field(default_factory=Correction)  # already applied to `frame`

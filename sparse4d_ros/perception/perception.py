@@ -187,6 +187,7 @@ class Perception:
                 "tracking": _ms_since(started),
             },
             faults=prepared.verdict.faults,
+            correction=correction,
         )
 
     def _require_finite(self, what: str, *arrays: np.ndarray) -> None:

@@ -114,7 +114,7 @@ def test_a_large_correction_is_unreliable_and_widens_covariances_until_it_settle
     ]
     unsure = [result for result in results if status_of(result) & UNRELIABLE]
     assert unsure[0].faults == ("the calibration of CAM_FRONT is being corrected",)
-    assert status_of(results[-1]) == 0
+    assert status_of(results[-1]) == 0 and list(results[-1].correction.describe()) == [FRONT]
     assert errors_deg(results[-1].frame, drive[12][0]).max() < 0.4
 
     def spread_m2(result):
