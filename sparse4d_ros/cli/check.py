@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from sparse4d_ros.cli import options
 from sparse4d_ros.files import check_output, free_name
-from sparse4d_ros.progress import console, progress_bar
+from sparse4d_ros.progress import console, counted, progress_bar
+from sparse4d_ros.stopping import signals_held
 
 
 def check(
@@ -23,11 +24,15 @@ def check(
     split: options.Split = None,
     scenes: options.Scenes = None,
 ) -> None:
-    """Report on a recording's cameras, draw what the model sees, and write a rig file."""
+    """Judge a recording's rig, draw what the model sees, and write a corrected rig file."""
+    import torch
+
     from sparse4d_ros.checkpoints.model_files import load_spec
-    from sparse4d_ros.offline.check_report import picture_file, print_check, write_check
-    from sparse4d_ros.offline.checking import check_recording
+    from sparse4d_ros.offline.check_report import picture_file, print_report, write_pictures
+    from sparse4d_ros.offline.checking import RigSurvey
     from sparse4d_ros.recordings.opening import open_recording
+    from sparse4d_ros.sensors.rig import save_rig
+    from sparse4d_ros.views.inputs import ViewMaker
 
     spec = load_spec(model)
     source = open_recording(
@@ -35,11 +40,16 @@ def check(
     )
     name = Path(f"{source.path.resolve().stem}-check")
     folder = output.expanduser() if output else free_name(name)
-    for file in folder / "rig.yaml", *(picture_file(folder, name) for name in source.rig.cameras):
+    names = [*source.rig.cameras, *(spec.input.rig.cameras if spec.input.rig else ())]
+    for file in folder / "rig.yaml", *(picture_file(folder, name) for name in names):
         check_output(file, inputs=source.inputs)  # an earlier rig.yaml may hold the user's edits
+    views = ViewMaker(spec.input, torch.device("cpu"))
     with progress_bar() as progress:
-        frames = progress.track(source, total=source.frame_count, description="frames")
-        found = check_recording(source, frames, spec.input)
-    print_check(found, spec)
-    write_check(found, folder)
-    console.print(f"Wrote each camera's network input and rig.yaml to {folder}")
+        frames = counted(progress, source, source.frame_count)
+        survey = RigSurvey(source, frames, views)
+    with signals_held():
+        write_pictures(survey, views, spec.input, folder)
+        save_rig(survey.corrected_rig(), folder / "rig.yaml")
+    console.print(f"Wrote the network's inputs and rig.yaml to {folder}")
+    if not print_report(survey, views, spec):
+        raise Exit(1)

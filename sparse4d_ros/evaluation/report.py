@@ -67,7 +67,7 @@ def _detection_table(scores: dict[str, Any]) -> Table:
 
 def _tracking_table(tracking: dict[str, Any]) -> Table:
     table = _table("Tracking", *TRACKING_COLUMNS.values())
-    for output, title in (("network", "the network's IDs"), ("tracks", "managed tracks")):
+    for output, title in (("network", "network's IDs"), ("tracks", "managed tracks")):
         table.add_row(title, *(_cell(tracking[output][key]) for key in TRACKING_COLUMNS))
         for name, figures in tracking[output]["classes"].items():
             table.add_row(f"  {name}", *map(_cell, figures.values()))

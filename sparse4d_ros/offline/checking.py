@@ -1,154 +1,133 @@
-"""What a recording's rig is like, and how far it is from the one that the model knows."""
+"""What a recording shows of its rig: each camera's timing, and what the pictures contradict."""
 
-import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import numpy as np
 
 from sparse4d_ros.errors import InputError
-from sparse4d_ros.geometry.frames import CameraImage, Frame
-from sparse4d_ros.geometry.poses import invert
+from sparse4d_ros.geometry.corrections import Correction
+from sparse4d_ros.geometry.frames import CameraImage, Frame, seconds_between
+from sparse4d_ros.geometry.poses import quaternion_of
 from sparse4d_ros.messages.standard_topics import BASE, image_topic
-from sparse4d_ros.network.spec import InputSpec
 from sparse4d_ros.perception.continuity import break_between
+from sparse4d_ros.perception.health.monitor import LOOK_GAP_S, HealthMonitor, Verdict
 from sparse4d_ros.recordings.bags.reader import BagRecording
 from sparse4d_ros.recordings.opening import Recording
-from sparse4d_ros.sensors.poses.model_frame import distance_from_nuscenes, ground_under
-from sparse4d_ros.sensors.rig import Camera, Rig
-from sparse4d_ros.views.inputs import decode_checked
-from sparse4d_ros.views.view import View, fit_view
+from sparse4d_ros.sensors.poses.model_frame import ground_under
+from sparse4d_ros.sensors.rig import Camera, Placement, Rig
+from sparse4d_ros.views.inputs import ViewMaker
 
-NEAR_M, NEAR_DEG = 0.3, 10.0
-NUSCENES_CAMERAS = 6
+LASTING_SHARE = 0.25  # of the recording: a shorter fault that clears is no fault of the rig's
 
 
-@dataclass(frozen=True, eq=False)
-class CameraCheck:
-    image: CameraImage  # its first that decodes
-    frame: Frame
-    view: View
-    rate_hz: float
-    offset_ms: float  # from the frame's stamp
-    frames: int  # that it is in
+@dataclass
+class CameraTiming:
+    image: CameraImage | None = None  # its first that decodes
+    frames: int = 0  # that it is in
+    offsets_ns: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
+    stamps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
 
     @property
-    def horizon_row(self) -> float:
-        """In the network's input, in the principal point's column."""
-        _, up_y, up_z = self.image.base_from_camera[2, :3]
-        lens = self.view.intrinsics
-        return float(lens.cy - lens.fy * up_z / up_y) if up_y else math.inf
-
-    @property
-    def distance(self) -> tuple[float, float]:
-        """Metres and degrees from the nearest of nuScenes' cameras."""
-        pose = invert(self.frame.base_from_model) @ self.image.base_from_camera
-        return distance_from_nuscenes(pose)
-
-    def differences(self, spec: InputSpec) -> list[str]:
-        (metres, degrees), (top, bottom), view = self.distance, spec.horizon_row, self.view
-        columns = min(view.scaled[0], view.left + view.width) - max(view.left, 0)
-        rows = min(view.scaled[1], view.top + view.height) - max(view.top, 0)
-        filled = columns * rows / (view.width * view.height)
-        found = {
-            f"is {metres:.1f} m from its place in training": metres > NEAR_M,
-            f"looks {degrees:.0f} degrees away from any camera in training": degrees > NEAR_DEG,
-            "is not upright": self.image.base_from_camera[2, 1] > -0.5,
-            f"has its horizon outside rows {top:.0f} to {bottom:.0f}": not (
-                top - 1 <= self.horizon_row <= bottom + 1
-            ),
-            f"fills only {filled:.0%} of the input": filled < 0.9,
-        }
-        return [text for text, applies in found.items() if applies]
-
-
-@dataclass(frozen=True, eq=False)
-class Check:
-    cameras: dict[str, CameraCheck]
-    unseen: list[str]  # the rig's cameras that gave no image
-    frames: int
-    without_pose: int  # exposures that made no frame for want of one
-    breaks: list[str]  # the first few
-    live_rig: Rig
-
-    @property
-    def ground_z(self) -> float:
-        return self.live_rig.ground_z or 0.0
-
-    def differences(self, spec: InputSpec) -> list[str]:
-        found = [f"{n} {text}" for n, c in self.cameras.items() for text in c.differences(spec)]
-        if len(self.cameras) != NUSCENES_CAMERAS:
-            found.insert(0, f"the camera count is {len(self.cameras)}, not {NUSCENES_CAMERAS}")
-        return found
-
-
-def check_recording(recording: Recording, frames: Iterable[Frame], spec: InputSpec) -> Check:
-    """`frames` are the recording's."""
-    firsts: dict[str, tuple[CameraImage, Frame]] = {}
-    timings = defaultdict[str, _Timing](_Timing)
-    previous, count, breaks = None, 0, list[str]()
-    for count, frame in enumerate(frames, start=1):
-        if previous and len(breaks) < 10 and (reason := break_between(previous, frame)):
-            breaks.append(f"at frame {count}, {reason}")
-        for image in frame.images:
-            timings[image.name].add(image.stamp_ns, frame.stamp_ns)
-            if image.name not in firsts and _decodes(image):
-                firsts[image.name] = image, frame
-        previous = frame
-    if not firsts:
-        raise InputError(f"{recording.path} has no image that decodes")
-
-    assembler = recording.assembler if isinstance(recording, BagRecording) else None
-    cameras = {}
-    for name in (name for name in recording.rig.cameras if name in firsts):
-        (image, frame), timing = firsts[name], timings[name]
-        view = fit_view(image.intrinsics, image.base_from_camera, spec)
-        rate_hz = assembler.feeds[name].stamp_rate_hz if assembler else timing.rate_hz
-        offset_ms = median(timing.offsets_ns) / 1e6
-        cameras[name] = CameraCheck(image, frame, view, rate_hz, offset_ms, timing.count)
-    unseen = [name for name in recording.rig.cameras if name not in cameras]
-    without_pose = assembler.dropped["no pose"] if assembler else 0
-    return Check(cameras, unseen, count, without_pose, breaks, _live_rig(recording, cameras))
-
-
-class _Timing:
-    def __init__(self) -> None:
-        self.count = 0
-        self.offsets_ns = deque[int](maxlen=1000)
-        self._stamps_ns = deque[int](maxlen=1000)
-
-    def add(self, stamp_ns: int, frame_ns: int) -> None:
-        self.count += 1
-        self.offsets_ns.append(stamp_ns - frame_ns)
-        self._stamps_ns.append(stamp_ns)
+    def offset_ms(self) -> float:
+        """From its frame's stamp."""
+        return median(self.offsets_ns) / 1e6
 
     @property
     def rate_hz(self) -> float:
-        gaps_s = np.diff(self._stamps_ns) / 1e9
+        gaps_s = np.diff(self.stamps_ns) / 1e9
         gaps_s = gaps_s[(gaps_s > 0) & (gaps_s < 2)]  # the others lie between scenes
         return float(1 / gaps_s.mean()) if len(gaps_s) else 0.0
 
 
-def _decodes(image: CameraImage) -> bool:
-    try:
-        decode_checked(image)
-    except InputError:
-        return False
-    return True
+class RigSurvey:
+    """Reads all the `frames` of a recording, and decodes two or three a second."""
 
+    def __init__(self, recording: Recording, frames: Iterable[Frame], views: ViewMaker) -> None:
+        self.recording = recording
+        self.frames = 0
+        self.cameras = defaultdict[str, CameraTiming](CameraTiming)
+        self.breaks: list[str] = []  # the first few
+        self.correction = Correction()
+        self._looks, self._most_pictures = 0, 0
+        self._faults = Counter[str]()
+        self._standing: list[str] = []
+        monitor, previous, looked_at = HealthMonitor(), None, None
+        for frame in frames:
+            self._time(frame, previous)
+            if not looked_at or not 0 < seconds_between(looked_at, frame) < LOOK_GAP_S:
+                pictures, undecoded = views.decode(looked_at := frame)
+                self._note(frame, list(pictures), undecoded, monitor.judge(frame, pictures))
+            previous = frame
+        if not self._most_pictures:
+            raise InputError(f"{recording.path} has no image that decodes")
 
-def _live_rig(recording: Recording, checks: dict[str, CameraCheck]) -> Rig:
-    """For a dataroot, the rig of the bag that `convert` makes of it."""
-    if isinstance(recording, BagRecording):
-        mounts = recording.assembler.mounts
-        cameras = {name: _shortest(camera) for name, camera in recording.rig.cameras.items()}
-        found = {"model_frame": mounts.model_frame, "ground_z": mounts.ground_z}
-        return replace(recording.rig, cameras=cameras, **found)  # type: ignore[arg-type]
-    cameras = {name: Camera(f"/{image_topic(name, c.image)}") for name, c in checks.items()}
-    ground_z = ground_under(next(iter(checks.values())).frame.base_from_model)
-    return Rig(cameras, BASE, ground_z=round(ground_z, 3) or None)
+    @property
+    def lasting_faults(self) -> list[str]:
+        """Those of a good part of the recording, and those that have not cleared by its end."""
+        return [
+            fault
+            for fault, looks in self._faults.items()
+            if looks >= LASTING_SHARE * self._looks or fault in self._standing
+        ]
+
+    @property
+    def passing_faults(self) -> dict[str, float]:
+        """Each with its share of the recording."""
+        lasting = self.lasting_faults
+        return {f: looks / self._looks for f, looks in self._faults.items() if f not in lasting}
+
+    @property
+    def images(self) -> dict[str, CameraImage]:
+        """Of the cameras that gave one, in the rig's order."""
+        firsts = {name: self.cameras[name].image for name in self.recording.rig.cameras}
+        return {name: image for name, image in firsts.items() if image}
+
+    def corrected_rig(self) -> Rig:
+        """For a dataroot, the rig of the bag that `convert` makes of it."""
+        ground_z = ground_under(self.example.base_from_model)
+        if isinstance(self.recording, BagRecording):
+            rig, mounts = self.recording.rig, self.recording.assembler.mounts
+            cameras = {name: _shortest(camera) for name, camera in rig.cameras.items()}
+            rig = replace(rig, model_frame=mounts.model_frame, ground_z=mounts.ground_z)
+        else:
+            cameras = {name: Camera(f"/{image_topic(name, i)}") for name, i in self.images.items()}
+            rig = Rig({}, BASE, ground_z=round(ground_z, 3) or None)
+        turned = tuple(i for name, i in self.images.items() if name in self.correction.turns)
+        for image in self.correction.apply(replace(self.example, images=turned)).images:
+            x, y, z = image.base_from_camera[:3, 3].round(4).tolist()
+            i, j, k, w = quaternion_of(image.base_from_camera).round(6).tolist()
+            placement = Placement((x, y, z), (i, j, k, w))
+            cameras[image.name] = replace(cameras[image.name], extrinsics=placement)
+        if rise_m := self.correction.ground_m:
+            rig = replace(rig, model_frame=None, ground_z=round(ground_z + rise_m, 3))
+        return replace(rig, cameras=cameras)
+
+    def _time(self, frame: Frame, previous: Frame | None) -> None:
+        self.frames += 1
+        if previous and len(self.breaks) < 10 and (reason := break_between(previous, frame)):
+            self.breaks.append(f"at frame {self.frames}, {reason}")
+        for image in frame.images:
+            timing = self.cameras[image.name]
+            timing.frames += 1
+            timing.offsets_ns.append(image.stamp_ns - frame.stamp_ns)
+            timing.stamps_ns.append(image.stamp_ns)
+
+    def _note(
+        self, frame: Frame, decoded: list[str], undecoded: dict[str, str], verdict: Verdict
+    ) -> None:
+        self._looks += 1
+        self._standing = [*(f"{n}: {why}" for n, why in verdict.left_out.items()), *verdict.faults]
+        self._faults.update([*self._standing, *(f"{n}: {why}" for n, why in undecoded.items())])
+        if verdict.correction.is_measured:
+            self.correction = verdict.correction
+        if len(decoded) > self._most_pictures:
+            self.example, self._most_pictures = frame, len(decoded)
+        for image in frame.images:
+            if image.name in decoded and not self.cameras[image.name].image:
+                self.cameras[image.name].image = image
 
 
 def _shortest(camera: Camera) -> Camera:

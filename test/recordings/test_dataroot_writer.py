@@ -1,7 +1,9 @@
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
+from spoiling import half_size_rig
 
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
@@ -12,7 +14,9 @@ from sparse4d_ros.simulation.scenes import CLASSES, generate_scene
 
 @pytest.fixture(scope="module")
 def given():
-    return list(generate_scene(0, keyframes=[4, 5, 6], sweeps=True))[:14]
+    return list(
+        islice(generate_scene(0, keyframes=[4, 5, 6], sweeps=True, rig=half_size_rig()), 14)
+    )
 
 
 @pytest.fixture(scope="module")

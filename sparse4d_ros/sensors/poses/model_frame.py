@@ -21,7 +21,6 @@ PLAUSIBLE_CAMERA_HEIGHT_M = (0.3, 5.0)
 _HEADINGS_DEG = (0, 55, 110, 180)
 _AHEAD_M = (0.75, 0.59, 0.08, -0.92)
 _OUTWARD_M = (0.0, 0.5, 0.48, 0.0)
-_CAMERA_Z_M = -0.3
 
 
 def virtual_model_frame(base_from_cameras: Iterable[Pose], ground_z: float | None = None) -> Pose:
@@ -39,16 +38,6 @@ def virtual_model_frame(base_from_cameras: Iterable[Pose], ground_z: float | Non
     left = np.interp(abs(headings), _HEADINGS_DEG, _OUTWARD_M) * np.sign(headings)
     origin = (x - ahead).mean(), (y - left).mean(), (ground_z or 0.0) + MODEL_HEIGHT_M
     return make_pose(origin, MODEL_AXES)
-
-
-def distance_from_nuscenes(model_from_camera: Pose) -> tuple[float, float]:
-    """Metres and degrees to the nuScenes camera that looks most nearly the same way."""
-    (right, ahead, up), (look_right, look_ahead, look_up) = model_from_camera[:3, [3, 2]].T
-    heading = np.arctan2(abs(look_right), look_ahead)
-    nearest = int(np.argmin(abs(np.radians(_HEADINGS_DEG) - heading)))
-    place = _AHEAD_M[nearest], np.copysign(_OUTWARD_M[nearest], look_right), _CAMERA_Z_M
-    cosine = np.cos(heading - np.radians(_HEADINGS_DEG[nearest])) * np.sqrt(1 - look_up**2)
-    return math.dist(place, (ahead, right, up)), math.degrees(math.acos(min(cosine, 1.0)))
 
 
 def model_frame_fault(base_from_model: Pose, ground_z: float | None = None) -> str | None:

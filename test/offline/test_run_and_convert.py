@@ -1,7 +1,8 @@
-"""The three commands on a recording, as users type them."""
+"""`run` and `convert` on a recording, as users type them."""
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import bag_forms as forms
 import cv2
@@ -11,6 +12,7 @@ import torch
 from commands import read_bag, sparse4d
 from end_to_end import assert_matches_authors, read_boxes
 from small_models import save_spec
+from spoiling import restamped
 
 from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.checkpoints.model_files import load_spec
@@ -18,6 +20,7 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import invert, pose_from_quaternion, transform_points
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, read_cloud
+from sparse4d_ros.sensors.assembler import Assembler
 from sparse4d_ros.sensors.rig import load_rig
 from sparse4d_ros.views.inputs import ViewMaker
 
@@ -116,6 +119,21 @@ def test_a_window_counts_seconds_through_the_laps(frames, tmp_path, window, expe
     assert [stamps.index(frame.stamp_ns) for frame in open_recording(path, **window)] == expected
 
 
+def test_images_long_before_a_window_are_not_even_unpacked(frames, tmp_path, monkeypatch):
+    one = replace(frames[0], images=frames[0].images[:2])
+    stamps = [one.stamp_ns + n * 500_000_000 for n in range(50)]
+    path = forms.write_mcap(tmp_path / "a.mcap", forms.clean([restamped(one, t) for t in stamps]))
+    (tmp_path / "rig.yaml").write_text("allow_repeated_pictures: true")
+    opened = partial(open_recording, path, rig=tmp_path / "rig.yaml")
+    whole = [frame.stamp_ns for frame in opened()]
+    add_image, added = Assembler.add_image, []
+    monkeypatch.setattr(Assembler, "add_image", lambda *a: added.append(a) or add_image(*a))
+    assert [frame.stamp_ns for frame in opened(start=20.2, end=21.2)] == whole[41:43]
+    assert len(added) <= 2 * 26
+    with pytest.raises(InputError, match=r"ends at 24\.5 s"):
+        list(opened(start=100))
+
+
 def test_a_run_decodes_only_its_window(bag, frames, tiny_checkpoint, tmp_path, monkeypatch):
     prepare, stamps = Perception.prepare, []
     monkeypatch.setattr(
@@ -129,6 +147,34 @@ def test_a_run_decodes_only_its_window(bag, frames, tiny_checkpoint, tmp_path, m
         sparse4d(*command, "--start", 9)
     with pytest.raises(InputError, match="must end after it starts"):
         sparse4d(*command, "--start", 2, "--end", 1)
+
+
+def test_faults_and_tracked_cones_are_in_the_summary_and_the_file(bag, tmp_path, monkeypatch):
+    step, counts = Perception.step, []
+
+    def with_a_fault(*arguments):
+        result = step(*arguments)
+        counts.append(len(result.tracks))
+        return replace(result, faults=(f"the pose is {len(counts)}.5 m off",) * (len(counts) > 2))
+
+    monkeypatch.setattr(Perception, "step", with_a_fault)
+    path = tmp_path / "t.json"
+    summary = sparse4d("run", bag, "--model", "demo", "--end", 0.3, "--tracks", path)
+    written = json.loads(path.read_text())
+    cars, cones = (sum(map(len, written[key].values())) for key in ("results", "other_results"))
+    assert cars + cones == sum(counts) and f"\n{cones} boxes of cones" in summary
+    assert "warning: 2 frames are unreliable" in summary
+    faults = [frame["faults"] for frame in written["warnings"].values()]
+    assert faults == [["the pose is 3.5 m off"], ["the pose is 4.5 m off"]]
+
+
+def test_eval_scores_a_rigs_cameras_alone_and_replaces_its_earlier_scores(dataroot, tmp_path):
+    (tmp_path / "rig.yaml").write_text("cameras: {CAM_FRONT: }")
+    scores, path = [], tmp_path / "scores.json"
+    for rig in (), ("--rig", tmp_path / "rig.yaml"):
+        sparse4d("eval", dataroot, "--model", "demo", "--json", path, *rig)
+        scores.append(json.loads(path.read_text())["mAP"])
+    assert scores[0] > 0.6 and 0 < scores[1] < scores[0] / 2
 
 
 def own_rig(frames, distortion):
@@ -188,40 +234,6 @@ def test_for_virtual_cameras_a_dataroot_keeps_a_fisheyes_whole_width(frames, tmp
     lens = next(iter(open_recording(tmp_path / "own"))).images[0].intrinsics
     field = np.arctan(lens.cx / lens.fx) + np.arctan((lens.width - lens.cx) / lens.fx)
     assert field == pytest.approx(800 / 400, abs=0.005) and not lens.is_distorted
-
-
-def test_check_reports_draws_and_writes_a_rig_file_that_works(frames, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = forms.foxglove(frames)
-    rows = [row for row in rows if "cam_back/" not in row[1] or row[0] != frames[-1].stamp_ns]
-    path = forms.write_mcap(tmp_path / "drive.mcap", rows, forms.as_protobuf)
-    report = sparse4d("check", path)
-    row = next(line for line in report.splitlines() if line.startswith("cam_front ")).split()
-    assert row[1:5] == ["12.0", "-36", "7/7", "800x450"]
-    assert "6/7" in report and "7 of 7 exposures" in report and "close to that" in report
-
-    rig = load_rig(tmp_path / "drive-check/rig.yaml")
-    assert rig.cameras["cam_front"].topic == "/cam_front/image_rect_compressed"
-    assert rig.model_frame == "lidar_top" and len(list(open_recording(path, rig=rig))) == 7
-    picture = cv2.imread(str(tmp_path / "drive-check/cam_front.png"))
-    assert picture.shape == (256, 704, 3)
-    redness = np.median(picture[:, 250:450, 2].astype(int) - picture[:, 250:450, 1], axis=1)
-    assert redness.argmax() == pytest.approx(int(row[11]), abs=1.5)
-    sparse4d("check", path)
-    assert (tmp_path / "drive-check-2/rig.yaml").exists()
-
-
-def test_check_says_how_a_rig_differs_from_the_trained_one(frames, tmp_path):
-    raised = pose_from_quaternion((0, 0, 1), (0, 0, 0, 1))
-    images = [
-        replace(f.images[0], base_from_camera=raised @ f.images[0].base_from_camera) for f in frames
-    ]
-    rows = forms.clean(
-        [replace(f, images=(image,)) for f, image in zip(frames, images, strict=True)]
-    )
-    report = sparse4d("check", forms.write_mcap(tmp_path / "a.mcap", rows), "-o", tmp_path / "out")
-    assert "the camera count is 1, not 6" in report
-    assert "CAM_FRONT is 1.0 m from its place in training" in report
 
 
 def test_a_rig_chooses_among_a_dataroots_cameras(dataroot, tmp_path):
