@@ -8,6 +8,8 @@ find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/Forecast.msg
+  msg/ForecastArray.msg
   msg/Track.msg
   msg/TrackArray.msg
   DEPENDENCIES geometry_msgs std_msgs

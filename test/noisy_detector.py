@@ -10,8 +10,9 @@ from scipy.stats import chi2
 
 from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.geometry.annotations import Annotations
+from sparse4d_ros.geometry.forecasts import STEPS, forecast
 from sparse4d_ros.geometry.poses import interpolate, invert, yaw_rotations
-from sparse4d_ros.geometry.results import Detections
+from sparse4d_ros.geometry.results import Detections, TrackState
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_CLASSES
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot
 from sparse4d_ros.tracking.manager import TrackManager
@@ -151,3 +152,34 @@ def track_real_objects(nuscenes, steps, has_ids=True):
             if frame.token:
                 inside.extend(inside_ellipses(tracks, truth[truth.visible]))
     return scorer, np.mean(inside, axis=0)
+
+
+def forecast_errors(dataroot, scene, tracked):
+    """A row for each tracked box with 3 s of annotations to come, from (frame, tracks) pairs."""
+    truths = {token: dataroot.annotations(token) for token in dataroot.sample_tokens(scene)}
+    tokens, rows = list(truths), []
+    for frame, tracks in tracked:
+        if frame.token not in tokens[:-STEPS]:
+            continue
+        truth, later = truths[frame.token], truths[tokens[tokens.index(frame.token) + STEPS]]
+        _, now, then = np.intersect1d(truth.ids, later.ids, return_indices=True)
+        tracks = tracks[tracks.states == TrackState.CONFIRMED].transformed(frame.map_from_base)
+        distances = cdist(truth.centers[now, :2], tracks.centers[:, :2]).clip(max=2)
+        paired = np.array(linear_sum_assignment(distances))
+        ours, found = paired[:, distances[tuple(paired)] < 2]
+        truth, later, tracks = truth[now[ours]], later[then[ours]], tracks[found]
+        ahead = forecast(tracks)
+        errors = (ahead.centers[:, -1] - later.centers)[:, :2]
+        straight = (tracks.centers + 3 * tracks.velocities - later.centers)[:, :2]
+        sigmas = np.einsum("ni,nij,nj->n", errors, np.linalg.inv(ahead.covariances[:, -1]), errors)
+        moves = np.hypot(*(later.centers - truth.centers)[:, :2].T) > 3
+        turns = (truth.sizes[:, 0] > 2) & (np.cos(later.yaws - truth.yaws) < np.cos(np.radians(15)))
+        columns = np.hypot(*errors.T), np.hypot(*straight.T), sigmas < chi2.ppf(0.95, 2)
+        rows += zip(*columns, moves, moves & turns, truth.ids, strict=True)
+    return np.rec.fromrecords(rows, names="error_m,straight_m,inside,moves,turns,id")
+
+
+def tracked_real_objects(dataroot, scene, steps, seed):
+    manager, detect = TrackManager(DETECTION_CLASSES), NoisyDetector(seed)
+    for frame, truth in true_frames(dataroot, scene, steps):
+        yield frame, manager.update(detect(frame, truth), frame)[1]

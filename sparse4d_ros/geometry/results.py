@@ -49,12 +49,19 @@ class Tracks(Boxes):
     states: NDArray[np.int64]  # (N,), TrackState values
     ages_s: Floats  # (N,)
     unseen_s: Floats  # (N,): time since a detection last matched
+    accelerations: Floats  # (N, 3), m/s^2 over ground
+    yaw_rates: Floats  # (N,), rad/s
+    stationary: NDArray[np.bool_]  # (N,)
+    class_probabilities: Floats  # (N, classes): shares of the recent votes; zeros if UNKNOWN
+    seen_by: NDArray[np.bool_]  # (N, sources): whether each one's latest look found it
+    sources: tuple[str, ...]
 
     def transformed(self, new_from_old: Pose) -> "Tracks":
         return replace(
             super().transformed(new_from_old),
             position_covariances=transform_covariances(new_from_old, self.position_covariances),
             velocity_covariances=transform_covariances(new_from_old, self.velocity_covariances),
+            accelerations=self.accelerations @ new_from_old[:3, :3].T,
         )
 
 

@@ -1,11 +1,13 @@
 """Tracks and detections as ROS messages, for the node and for a bag."""
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from sparse4d_ros.geometry.boxes import Boxes
+from sparse4d_ros.geometry.forecasts import STEPS, TIMES_S, forecast
 from sparse4d_ros.geometry.poses import quaternion_of
 from sparse4d_ros.geometry.results import Detections, Result, Tracks
 from sparse4d_ros.messages.maker import MessageMaker
@@ -71,6 +73,29 @@ class ResultMessages:
             cameras_used=list(result.cameras),
             cameras_missing=list(result.left_out),
             tracks=entries,
+        )
+
+    def forecast_array(self, tracks: Tracks, header: Any) -> Any:
+        ahead = forecast(tracks)
+        columns = {
+            "id": tracks.ids.tolist(),
+            "acceleration": [
+                self._geometry("Vector3", x=x, y=y, z=z)
+                for x, y, z in tracks.accelerations.tolist()
+            ],
+            "yaw_rate": tracks.yaw_rates.tolist(),
+            "stationary": tracks.stationary.tolist(),
+            "class_probabilities": tracks.class_probabilities.tolist(),
+            "sensors": [list(compress(tracks.sources, row)) for row in tracks.seen_by],
+            "x": ahead.centers[..., 0].copy(),
+            "y": ahead.centers[..., 1].copy(),
+            "yaw": ahead.yaws,
+            "covariances": ahead.covariances.reshape(-1, 4 * STEPS),
+        }
+        entry, rows = self._types("sparse4d_ros/msg/Forecast"), zip(*columns.values(), strict=True)
+        entries = [entry(**dict(zip(columns, row, strict=True))) for row in rows]
+        return self._types("sparse4d_ros/msg/ForecastArray")(
+            header=header, times=TIMES_S, class_names=list(tracks.classes), forecasts=entries
         )
 
     def _blank_track(self) -> Any:

@@ -106,6 +106,7 @@ def _bag(path: Path, recording: Recording) -> Iterator[Sink]:
             "/tf": make.tf_message(ego_links(frame, names)),
             "/sparse4d/detections": boxes.detection_array(result.detections, header),
             "/sparse4d/tracks": boxes.track_array(result, result.tracks, header),
+            "/sparse4d/forecasts": boxes.forecast_array(result.tracks, header),
             "/sparse4d/markers": marker_array(markers, header, bag_types),
         }
         for topic, message in messages.items():

@@ -87,7 +87,8 @@ def _smooth(window: Sequence[_Moment], settings: TrackSettings) -> list[Tracks]:
         table.fuse(fused, later[later_rows])
         tracks[rows] = fused
         tracks["label"], tracks["confirmed"] = [labels[id_] for id_ in tracks["id"]], True
-        smooth.append(table.published(tracks, moment.seen.boxes.classes, moment.frame))
+        names = moment.seen.boxes.classes, (moment.seen.source.name,)
+        smooth.append(table.published(tracks, *names, moment.frame))
     return smooth[::-1]
 
 

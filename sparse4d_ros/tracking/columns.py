@@ -49,6 +49,8 @@ def _row_type(class_count: int) -> np.dtype:
         # How it moves:
         ("position", "f8", (2,)),
         ("velocity", "f8", (2,)),
+        ("followed", "f8", (3,)),  # the velocity and the yaw after the last box,
+        ("trends", "f8", (3,)),  # and their rates of change
         ("weights", "f8", (MODES,)),
         ("means", "f8", (MODES, STATE)),
         ("covariances", "f8", (MODES, STATE, STATE)),

@@ -91,9 +91,8 @@ class TrackManager:
             table.predict(tracks, dt_s)
             tracks["unseen_s"] = np.maximum(self._tracks["unseen_s"] + dt_s, 0)
             existence.forget(tracks, self._channels.silent_slots(frame.stamp_ns))
-        return table.published(
-            tracks.take(existence.shown(tracks, self.settings)), self.classes, frame
-        )
+        shown = tracks.take(existence.shown(tracks, self.settings))
+        return table.published(shown, self.classes, self._channels.names, frame)
 
     def _advance_for(self, observation: Observation) -> tuple[Look, float]:
         before_ns = observation.stamp_ns if self._now_ns is None else self._now_ns

@@ -8,7 +8,7 @@ from sparse4d_ros.geometry.boxes import UNKNOWN
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, invert, yaw_rotations
 from sparse4d_ros.geometry.results import Detections, Tracks, TrackState
-from sparse4d_ros.tracking import existence, shapes
+from sparse4d_ros.tracking import existence, shapes, trends
 from sparse4d_ros.tracking.columns import Table, empty_table, motion_of, set_motion
 from sparse4d_ros.tracking.looks import MAX_SOURCES, Look
 from sparse4d_ros.tracking.motion import ANY_SPEED_M_S, MotionFilter, Readings
@@ -43,6 +43,7 @@ def predict(tracks: Table, dt_s: float) -> None:
     tracks["unseen_s"] += span_s
     tracks["absent_s"] += min(span_s, LONGEST_WAIT_S)
     shapes.drift(tracks["shape_variances"], np.hypot(*tracks["velocity"].T), span_s)
+    trends.fade(tracks, span_s)
     for votes in ("class_votes", "heading_votes"):
         tracks[votes] *= np.exp(-min(span_s, LONGEST_WAIT_S) / VOTE_MEMORY_S)
 
@@ -62,6 +63,7 @@ def correct(
     )
     set_motion(seen, motion)
     _correct_shape(seen, boxes, look)
+    trends.follow(seen, look.period_s)
     _vote_on_class(seen, boxes, look)
     if Trust.IDENTITY in look.source.trust:
         seen["box_ids"] = np.column_stack([box_ids(boxes, look), seen["box_ids"][:, :-1]])
@@ -80,7 +82,9 @@ def fuse(tracks: Table, others: Table) -> None:
     shapes.face_the_majority(tracks["heading_votes"], shape, VOTE_LEAD)
 
 
-def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
+def published(
+    tracks: Table, classes: tuple[str, ...], sources: tuple[str, ...], frame: Frame
+) -> Tracks:
     """In the base frame."""
     _, covariance = motion_of(tracks).merged()
     position_covariances, velocity_covariances = np.zeros((2, len(tracks), 3, 3))
@@ -90,6 +94,8 @@ def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
     velocity_covariances[:, 2, 2] = CLIMB_M_S**2
     seen_states = np.where(tracks["confirmed"], TrackState.CONFIRMED, TrackState.TENTATIVE)
     votes = tracks["heading_votes"] + 1e-9
+    accelerations, yaw_rates = trends.rates_of(tracks)
+    class_votes = tracks["class_votes"]
     in_base = Tracks(
         centers=np.column_stack([tracks["position"], tracks["shape"][:, Z]]),
         sizes=tracks["shape"][:, SIZE].copy(),
@@ -106,6 +112,12 @@ def published(tracks: Table, classes: tuple[str, ...], frame: Frame) -> Tracks:
         states=np.where(tracks["in_sight"], seen_states, TrackState.COASTING),
         ages_s=np.maximum(tracks["age_s"], 0),
         unseen_s=tracks["unseen_s"].copy(),
+        accelerations=np.column_stack([accelerations, np.zeros(len(tracks))]),
+        yaw_rates=yaw_rates,
+        stationary=trends.are_stationary(tracks),
+        class_probabilities=class_votes / np.maximum(class_votes.sum(axis=1), 1e-30)[:, None],
+        seen_by=tracks["seen_by"][:, : len(sources)].copy(),
+        sources=sources,
     ).transformed(invert(frame.fixed_from_base))
     # Objects stand on the road as the vehicle does, also on a slope.
     return replace(in_base, rotations=yaw_rotations(in_base.yaws))

@@ -53,5 +53,6 @@ def test_rclpy_reads_a_converted_bag_and_a_bag_of_results(tiny_checkpoint, tmp_p
     assert (sent.diagonal() > 0).all()
     tracks = fresh.track_array(result, result.tracks, header)
     assert found["/sparse4d/tracks"] == as_received(tracks)
+    assert found["/sparse4d/forecasts"] == as_received(fresh.forecast_array(result.tracks, header))
     assert found["/tf"].transforms[-1].child_frame_id == "base_link"
     assert found["/sparse4d/markers"].markers[1].pose.orientation.w == 1
