@@ -10,6 +10,7 @@ from sparse4d_ros.cli.check import check
 from sparse4d_ros.cli.convert import convert
 from sparse4d_ros.cli.download import download
 from sparse4d_ros.cli.evaluate import evaluate
+from sparse4d_ros.cli.explain import explain
 from sparse4d_ros.cli.export import export
 from sparse4d_ros.cli.run import run
 from sparse4d_ros.cli.simulate import simulate
@@ -30,6 +31,7 @@ app = Typer(
 )
 app.command()(run)
 app.command()(track)
+app.command()(explain)
 app.command()(convert)
 app.command()(check)
 app.command()(download)

@@ -62,7 +62,7 @@ def run_recording(
     smooth: bool = False,
 ) -> RunSummary:
     summary, writes = RunSummary(), deque[Future[None]]()
-    found = _results(perception, read_ahead(recording), summary, 0.0 if smooth else None)
+    found = results_of(perception, read_ahead(recording), summary, 0.0 if smooth else None)
     with (
         signals_held(),
         open_outputs(outputs, recording) as write,
@@ -89,7 +89,7 @@ def _after(last: Future[None] | None, write: Sink, result: Result) -> None:
     write(result)
 
 
-def _results(
+def results_of(
     perception: Perception, frames: Iterable[Frame], summary: RunSummary, threshold: float | None
 ) -> Iterator[Result]:
     """A frame that the model cannot use gives no result, which is not the same as an empty one."""

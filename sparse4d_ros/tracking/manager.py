@@ -12,6 +12,7 @@ from sparse4d_ros.tracking import existence, table
 from sparse4d_ros.tracking.association import duplicates, match
 from sparse4d_ros.tracking.columns import empty_table
 from sparse4d_ros.tracking.echoes import find_echoes
+from sparse4d_ros.tracking.journal import Journal
 from sparse4d_ros.tracking.looks import Channels, Look
 from sparse4d_ros.tracking.neighbours import Rows
 from sparse4d_ros.tracking.network_source import network_observation, with_covariances
@@ -22,6 +23,7 @@ KEEP_SHARE = 0.75  # of the birth probability: a weaker box does not keep a trac
 TENTATIVE_PATIENCE_S = 0.55  # one missed frame at 2 Hz
 FAINT_PATIENCE_S = 1.2  # for one that lacks only a sure box to be confirmed
 LATEST_S = 10.0  # how much older than the newest an observation may be
+SENIORS_COLUMNS = "id", "age_s", "established", "confirmed", "overlap_s", "class_votes"
 NO_TRACK = -1
 FIRST_LOOSE_ID = 10**9  # boxes without a track count from here, so that tracks' IDs stay short
 
@@ -35,15 +37,18 @@ class TrackManager:
         for name in self.settings.birth_probability_by_class:
             if name not in (*classes, "unknown"):
                 raise unknown_name("class", name, classes)
+        self._tracks = empty_table(0, len(self.classes))  # oldest first
+        self._now_ns: int | None = None
+        self.journal: Journal | None = None  # set one to have a track explained
         self.reset(restart_ids=True)
 
     def reset(self, restart_ids: bool = False) -> None:
         """Forget all tracks. Their IDs are not used again, unless for another recording."""
+        if self.journal:
+            self.journal.deleted(self._now_ns or 0, self._tracks, "all tracks were cleared")
         if restart_ids:
             self._next_id = 0
-        self._tracks = empty_table(0, len(self.classes))  # oldest first
-        self._channels = Channels()
-        self._now_ns: int | None = None
+        self._tracks, self._now_ns, self._channels = self._tracks[:0], None, Channels()
 
     def update(
         self,
@@ -62,11 +67,9 @@ class TrackManager:
     def observe(self, observation: Observation) -> Rows:
         """Returns each box's track ID, or NO_TRACK. A late observation counts at its own time."""
         look, dt_s = self._advance_for(observation)
-        boxes = look.boxes
+        boxes, expected = look.boxes, self._tracks.copy() if self.journal else self._tracks
         births = existence.birth_probabilities(boxes, self.settings)
-        rows, echoes = self._associate(
-            look, np.flatnonzero(boxes.probabilities >= KEEP_SHARE * births)
-        )
+        rows, echoes = self._associate(look, boxes.probabilities >= KEEP_SHARE * births)
         born = (rows < 0) & ~echoes & (boxes.probabilities >= births)
         if look.source.weight and born.any():
             new = table.started(boxes[born], look)
@@ -81,6 +84,8 @@ class TrackManager:
         self._next_id += len(unnumbered)
         ids = np.append(np.where(kept, self._tracks["id"], NO_TRACK), NO_TRACK)[rows]
         self._keep(kept)
+        if self.journal:
+            self.journal.looked(look, ids, expected)
         return ids
 
     def tracks_at(self, frame: Frame) -> Tracks:
@@ -101,21 +106,26 @@ class TrackManager:
             raise InputError(f"an observation of {observation.source.name} is {-dt_s:.1f} s late")
         now_ns = max(before_ns, observation.stamp_ns)
         look = self._channels.look(observation, now_ns)
-        self._now_ns, tracks = now_ns, self._tracks
+        self._now_ns = now_ns
         if dt_s > 0:
-            if silent := self._channels.silent_slots(now_ns):
-                existence.forget(tracks, silent)
-            patience_s = np.where(tracks["established"], FAINT_PATIENCE_S, TENTATIVE_PATIENCE_S)
-            alive = tracks["confirmed"] | (tracks["absent_s"] <= patience_s)
-            table.predict(tracks, dt_s)
-            self._keep(
-                tracks["in_sight"] | alive & (tracks["absent_s"] <= self.settings.cooldown_s)
-            )
+            self._age(dt_s, now_ns)
         return look, max(dt_s, 0.0)
 
-    def _associate(self, look: Look, usable: Rows) -> tuple[Rows, Mask]:
+    def _age(self, dt_s: float, now_ns: int) -> None:
+        tracks = self._tracks
+        if silent := self._channels.silent_slots(now_ns):
+            existence.forget(tracks, silent)
+        patience_s = np.where(tracks["established"], FAINT_PATIENCE_S, TENTATIVE_PATIENCE_S)
+        awaited = tracks["confirmed"] | (tracks["absent_s"] <= patience_s)
+        table.predict(tracks, dt_s)
+        alive = tracks["in_sight"] | awaited & (tracks["absent_s"] <= self.settings.cooldown_s)
+        if self.journal:
+            self.journal.deleted(now_ns, tracks[~alive])
+        self._keep(alive)
+
+    def _associate(self, look: Look, strong: Mask) -> tuple[Rows, Mask]:
         """For each box, its track's row or -1, and whether it is an echo of another."""
-        boxes, count = look.boxes[usable], len(look.boxes)
+        boxes, usable, count = look.boxes[strong], np.flatnonzero(strong), len(strong)
         rows, echoes = np.full(count, -1), np.zeros(count, bool)
         if look.source.errors.from_pictures:
             echoes[usable] = find_echoes(boxes, look)
@@ -130,22 +140,16 @@ class TrackManager:
         """
         tracks = self._tracks
         kept = np.ones(len(tracks), bool)
-        for senior, junior in duplicates(
-            tracks, existence.shown(tracks, self.settings), dt_s, look
-        ):
+        shown = existence.shown(tracks, self.settings)
+        for senior, junior in duplicates(tracks, shown, dt_s, look):
             if not (kept[senior] and kept[junior]):
                 continue
             kept[junior] = False
+            if self.journal:
+                self.journal.merged(look.stamp_ns, *tracks["id"][[senior, junior]])
             if tracks["in_sight"][junior] and not tracks["in_sight"][senior]:
                 rows[rows == senior], rows[rows == junior] = -1, senior
-                for column in (
-                    "id",
-                    "age_s",
-                    "established",
-                    "confirmed",
-                    "overlap_s",
-                    "class_votes",
-                ):
+                for column in SENIORS_COLUMNS:
                     tracks[column][junior] = tracks[column][senior]
                 tracks[senior] = tracks[junior]
         return kept
