@@ -5,7 +5,7 @@ import numpy as np
 from sparse4d_ros.geometry.poses import Floats
 
 # Places to try, in label sizes from where the label belongs, nearest first.
-ABOVE = np.array([(0, row) for row in range(12)])
+ABOVE = np.array([(0, row / 2) for row in range(24)])
 AROUND = np.array(
     sorted(
         ((column, row) for column in (0, -1, 1) for row in range(-4, 5)),

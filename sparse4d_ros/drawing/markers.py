@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from sparse4d_ros.drawing import style
+from sparse4d_ros.drawing.labels import ABOVE, spread
 from sparse4d_ros.geometry.boxes import EDGES, UNIT_CORNERS, Boxes
 from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, transform_points
+from sparse4d_ros.geometry.results import Result
 
 LIFETIME_S = 2.0
 TRAIL_STEP_NS, TRAIL_POINTS = 440_000_000, 7
 LONGEST_GAP_NS = 2_000_000_000  # trails start afresh after a longer one
+LABEL_M = 1.0  # the height of a line of text
+VIEW_DISTANCE_M, VIEW_PITCH = 55, 0.7  # as in config/perception.rviz, from behind
 _DELETE_ALL = 3
 # The box's edges, and an arrowhead on its roof.
 _ARROWHEAD = np.array([(0.1, -0.5, 0.5), (0.5, 0, 0.5), (0.5, 0, 0.5), (0.1, 0.5, 0.5)])
@@ -66,14 +70,15 @@ class MarkerScene:
         self._extend_trails(boxes.ids.tolist(), transform_points(fixed_from_base, feet), stamp_ns)
 
         markers, base_from_fixed = list(_surroundings()), invert(fixed_from_base)
-        speeds, names = style.speeds_of(boxes), boxes.names
-        for row, colour in enumerate(style.colours_of(boxes)):
-            label = f"{names[row]} {boxes.ids[row]}"
+        speeds, colours = style.speeds_of(boxes), style.colours_of(boxes)
+        texts = [f"{name} {id_}" for name, id_ in zip(boxes.names, boxes.ids, strict=True)]
+        for row, colour in enumerate(colours):
             if speeds[row] > style.MOVING_M_S:
-                label += f"\n{speeds[row]:.1f} m/s"
+                texts[row] += f"\n{speeds[row]:.1f} m/s"
                 trail = transform_points(base_from_fixed, np.array(self._trails[boxes.ids[row]]))
                 markers += _motion(row, boxes, colour, np.vstack([trail, feet[row]]))
-            markers += _body(row, boxes, colour, label)
+            markers += _body(row, boxes, colour)
+        markers += _labels(texts, 2 * boxes.centers - feet, colours)
         return markers
 
     def _extend_trails(self, ids: list[int], places: Floats, stamp_ns: int) -> None:
@@ -86,13 +91,40 @@ class MarkerScene:
                 trail.append(place)
 
 
-def _body(row: int, boxes: Boxes, colour: style.Colour, label: str) -> Iterator[Marker]:
+def _body(row: int, boxes: Boxes, colour: style.Colour) -> Iterator[Marker]:
     size, pose = boxes.sizes[row], _placed(boxes.centers[row])
     pose[:3, :3] = boxes.rotations[row]
-    above = _placed(boxes.centers[row] + (0, 0, size[2] / 2 + 2.0))
     yield Marker("boxes", row, Shape.CUBE, colour, tuple(size.tolist()), 0.3, pose)
     yield Marker("edges", row, Shape.LINE_LIST, colour, (0.1, 0, 0), 1.0, pose, _WIREFRAME * size)
-    yield Marker("labels", row, Shape.TEXT, colour, _lettering(1.15), pose=above, text=label)
+
+
+def _labels(texts: list[str], roofs: Floats, colours: list[style.Colour]) -> Iterator[Marker]:
+    """Each stands on a stalk, long enough to clear the others in the view that RViz opens with."""
+    lines = [text.split("\n") for text in texts]
+    sizes = LABEL_M * np.reshape([(0.5 * max(map(len, t)), 1.1 * len(t)) for t in lines], (-1, 2))
+    sin, cos = np.sin(VIEW_PITCH), np.cos(VIEW_PITCH)
+    x, y, z = roofs.T
+    depths = np.maximum(VIEW_DISTANCE_M + x * cos - z * sin, 1)[:, None]
+    corners = np.stack([-y - sizes[:, 0] / 2, x * sin + z * cos + 0.3], axis=1)
+    bottoms = spread(corners / depths, sizes / depths, ABOVE)[:, 1]
+    middles = bottoms + (sizes / depths)[:, 1] / 2
+    stalks_m, heights_m = (
+        (on_screen * depths[:, 0] - x * sin - z * cos) / (cos + on_screen * sin)
+        for on_screen in (bottoms, middles)
+    )
+    for row, (text, roof, colour) in enumerate(zip(texts, roofs, colours, strict=True)):
+        pose = _placed(roof + np.array([0, 0, heights_m[row]]))
+        stalk = roof + np.outer((0, stalks_m[row]), (0, 0, 1))
+        yield Marker("labels", row, Shape.TEXT, colour, _lettering(LABEL_M), pose=pose, text=text)
+        yield Marker("stalks", row, Shape.LINE_STRIP, colour, (0.04, 0, 0), 0.6, points=stalk)
+
+
+def warnings_of(result: Result) -> list[Marker]:
+    """Without this, a blind sector would look like an empty road."""
+    lines = [*(f"{name} is not used" for name in result.left_out), *result.faults]
+    text, pose = "\n".join(lines), _placed((-6, 0, 1))
+    warning = Marker("warnings", 0, Shape.TEXT, style.ALARM, _lettering(1.5), pose=pose, text=text)
+    return [warning] if lines else []
 
 
 def _motion(row: int, boxes: Boxes, colour: style.Colour, trail: Floats) -> Iterator[Marker]:

@@ -3,11 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_up_boxes import CLASSES, box, detections_of, frame_at
+from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.drawing import style
-from sparse4d_ros.drawing.markers import MarkerScene
+from sparse4d_ros.drawing.markers import LABEL_M, MarkerScene
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.files import CONFIG
 from sparse4d_ros.geometry.results import TrackState
+from sparse4d_ros.settings import read_yaml
 from sparse4d_ros.tracking.manager import TrackManager
 
 
@@ -42,7 +45,7 @@ def test_a_moving_car_has_a_box_a_label_and_an_arrow():
 @pytest.mark.parametrize("speed", [0, np.nan])
 def test_without_a_speed_there_is_no_arrow_or_trail(speed):
     shown = show_car(MarkerScene(), frame_at(0), x=10, y=2, vx=speed)
-    assert set(shown) == {"boxes", "edges", "labels", "ego", "rings"}
+    assert set(shown) == {"boxes", "edges", "labels", "stalks", "ego", "rings"}
 
 
 def test_a_trail_stays_on_the_ground_as_the_vehicle_turns_and_ends_with_a_loop():
@@ -67,3 +70,13 @@ def test_a_coasting_track_is_dimmer_and_a_tentative_one_hidden(track):
     bright = show(scene, frame_at(0.1), track(0.9))["boxes"].colour
     dim = show(scene, frame_at(0.2), track(0.1, TrackState.COASTING))["boxes"].colour
     assert np.divide(dim, bright) == pytest.approx([0.55] * 3, abs=0.01)
+
+
+def test_the_labels_of_a_crowd_are_apart_in_the_view_that_rviz_opens_with():
+    view = read_yaml(CONFIG / "perception.rviz")["Visualization Manager"]["Views"]["Current"]
+    crowd = [box(i, 10 + i % 3, 0.5 * i, name="pedestrian") for i in range(6)]
+    markers = MarkerScene().update(detections_of(crowd, frame_at(0)), np.eye(4), 0)
+    places = [marker.pose[:3, 3] for marker in markers if marker.namespace == "labels"]
+    ahead, _, up = Rotation.from_euler("y", view["Pitch"]).inv().apply(places).T
+    depths = ahead + view["Distance"]
+    assert np.diff(np.sort(up / depths)).min() > LABEL_M / depths.min()

@@ -21,7 +21,7 @@ from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
-from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.msg import Track, TrackArray
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.tools.probe import Probe
 
@@ -171,6 +171,15 @@ def test_after_a_gap_or_an_impossible_move_the_output_is_a_fresh_start(vehicle, 
     assert statuses(outputs) == [WARMING_UP, OK, OK, OK]
     assert_same_boxes(outputs, offline(after))
     assert vehicle.figures("model")["last reset"].startswith(reason)
+
+
+def test_frames_that_a_slow_model_takes_seconds_apart_keep_their_tracks(vehicle, offline):
+    frames = [shifted(frame, 2.4 * index) for index, frame in enumerate(vehicle.fresh_frames(5))]
+    outputs, expected = vehicle.drive(frames), offline(frames)
+    assert_same_boxes(outputs, expected)
+    kept = set(expected[-2].tracks.ids) & set(expected[-1].tracks.ids)
+    assert len(outputs[-2].ids & outputs[-1].ids) == len(kept) > 0
+    assert any(track.state == Track.CONFIRMED for track in outputs[-1].array.tracks)
 
 
 def test_a_localisation_step_changes_no_id_or_velocity(vehicle, offline):

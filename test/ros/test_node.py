@@ -9,17 +9,20 @@ import psutil
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.srv import DescribeParameters
-from ros.vehicle import Vehicle, assert_same_boxes, launch_small, with_images, xyz
+from ros.vehicle import Vehicle, assert_same_boxes, launch_small, shifted, with_images, xyz
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.messages import results as result_messages
 from sparse4d_ros.msg import Track, TrackArray
 from sparse4d_ros.ros.tools.probe import Probe
+from sparse4d_ros.sensors.jpeg import as_jpeg
+from sparse4d_ros.simulation.scenes import generate_scene
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +75,7 @@ def test_every_field_holds_the_librarys_value(vehicle, offline):
 
 
 def test_bags_are_written_with_the_messages_own_constants():
-    for flag in ("WARMING_UP", "DEGRADED", "LATE"):
+    for flag in ("WARMING_UP", "DEGRADED", "LATE", "UNRELIABLE"):
         assert getattr(result_messages, flag) == getattr(TrackArray, flag)
     assert {
         state.name: getattr(Track, state.name) for state in TrackState
@@ -154,6 +157,49 @@ def test_the_debug_image_shows_the_tracks(vehicle, offline):
     assert images[-1].encoding == "rgb8"
     pixels = np.reshape(images[-1].data, expected.shape)
     assert (pixels != expected).sum() < 0.01 * (bare != expected).sum()
+
+
+def blacked_out(frames, only=None):
+    """As under a lens cap: the sensor's noise keeps the pictures from repeating."""
+    rng = np.random.default_rng(0)
+
+    def covered(image):
+        shape = image.intrinsics.height, image.intrinsics.width, 3
+        noise = rng.integers(0, 6, shape, np.uint8)
+        return replace(image, picture=as_jpeg(Picture.from_rgb(noise)))
+
+    return [with_images(frame, covered, only) for frame in frames]
+
+
+def test_a_black_camera_is_left_out_and_named(vehicle):
+    arrays = vehicle.probe.listen(MarkerArray, "sparse4d/markers")
+    last = vehicle.drive(blacked_out(vehicle.fresh_frames(24), "CAM_FRONT"))[-1].array
+    assert (last.status, last.cameras_missing) == (TrackArray.DEGRADED, ["CAM_FRONT"])
+    vehicle.probe.wait(lambda: "covered" in vehicle.message("camera CAM_FRONT"), 10)
+    assert vehicle.probe.statuses["camera CAM_FRONT"].level == DiagnosticStatus.ERROR
+    vehicle.probe.wait(lambda: arrays[-1].markers[-1].text == "CAM_FRONT is not used", 10)
+
+
+def test_with_all_cameras_blind_nothing_says_ok(vehicle):
+    def all_say_why():
+        statuses = [s for name, s in vehicle.probe.statuses.items() if name != "tf"]
+        return all(s.level == DiagnosticStatus.ERROR and "covered" in s.message for s in statuses)
+
+    frames = iter(blacked_out(vehicle.fresh_frames(36)))
+    vehicle.probe.tracks.clear()
+    vehicle.stream_until(frames, all_say_why)
+    vehicle.stream_until(frames, lambda: True)
+    assert [array for array in vehicle.probe.tracks if array.status == TrackArray.OK] == []
+
+
+def test_a_frozen_pose_makes_results_unreliable(vehicle):
+    drive = [each.frame for each in generate_scene(3, keyframes=range(6))]
+    pose = drive[0].fixed_from_base
+    frames = [with_images(frame, lambda i: replace(i, fixed_from_base=pose)) for frame in drive]
+    frames = [shifted(replace(frame, fixed_from_base=pose), -1000) for frame in frames]
+    assert vehicle.drive(frames)[-1].array.status == TrackArray.UNRELIABLE
+    for subject in "tf", "model":
+        vehicle.probe.wait(lambda s=subject: "ego pose stands still" in vehicle.message(s), 10)
 
 
 def test_markers_follow_the_tracks_and_are_cleared_at_exit(vehicle):

@@ -8,7 +8,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from sparse4d_ros.drawing.markers import LIFETIME_S, MarkerScene, marker_array
+from sparse4d_ros.drawing.markers import LIFETIME_S, MarkerScene, marker_array, warnings_of
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.ros.messages import make
@@ -37,6 +37,7 @@ class MarkerPublisher:
         with self._lock:
             self._header, self._scene.min_score, frame = header, min_score, result.frame
             markers = self._scene.update(result.tracks, frame.fixed_from_base, frame.stamp_ns)
+            markers += warnings_of(result)
             array = marker_array(markers, header, make.types, output_from_base, lifetime_s)
             self._publisher.publish(array)
 

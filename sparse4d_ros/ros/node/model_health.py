@@ -87,7 +87,10 @@ class ModelHealth:
             "last reset": self._last_reset,
             "idle (s)": self._jobs.idle_s,
         }
-        return figures | _timing_figures(timings) | _track_figures(results) if results else figures
+        if results:
+            figures |= _timing_figures(timings) | _track_figures(results)
+            figures |= results[-1].correction.describe()
+        return figures
 
 
 def _timing_figures(timings: list[Timing]) -> dict[str, Any]:
