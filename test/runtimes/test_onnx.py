@@ -9,6 +9,7 @@ from sparse4d_ros import Perception
 from sparse4d_ros.cli.main import app
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.network.anchors import EgoMotion
+from sparse4d_ros.runtimes.onnx.export import is_exported_model
 from sparse4d_ros.runtimes.protocol import StepInputs
 from sparse4d_ros.views.inputs import Views
 
@@ -25,6 +26,7 @@ def test_the_exported_graph_passes_the_five_frame_parity_case(seeded_checkpoint,
     assert CliRunner().invoke(app, command).exit_code == 0
     assert [opset.domain for opset in onnx.load(exported).opset_import] == [""]
     assert list(exported.parent.iterdir()) == [exported]
+    assert is_exported_model(exported)  # so a second export may replace it
 
     runtime = Perception(checkpoint=seeded_checkpoint, device="cpu", runtime="onnx").runtime
     runtime.folder.mkdir(parents=True)
