@@ -16,10 +16,11 @@ from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sparse4d_ros.drawing.overview import draw_overview
+from sparse4d_ros.geometry.forecasts import forecast
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.results import TrackState
 from sparse4d_ros.messages import results as result_messages
-from sparse4d_ros.msg import Track, TrackArray
+from sparse4d_ros.msg import ForecastArray, Track, TrackArray
 from sparse4d_ros.ros.tools.probe import Probe
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.simulation.scenes import generate_scene
@@ -72,6 +73,25 @@ def test_every_field_holds_the_librarys_value(vehicle, offline):
     assert len(set(ids)) == len(ids)
     tracked = [box_id in {track.id for track in tracks} for box_id in ids]
     assert tracked == np.isin(detections.ids, result.tracks.ids).tolist() and any(tracked)
+
+
+def test_each_track_has_a_forecast(vehicle, offline):
+    arrays = vehicle.probe.listen(ForecastArray, "sparse4d/forecasts")
+    frames = vehicle.fresh_frames(5)
+    last, tracks = vehicle.drive(frames)[-1].array, offline(frames)[-1].tracks
+    vehicle.probe.wait(lambda: arrays and arrays[-1].header == last.header)
+    entries, ahead = arrays[-1].forecasts, forecast(tracks)
+    assert [entry.id for entry in entries] == [track.id for track in last.tracks] != []
+    assert (arrays[-1].times[-1], tuple(arrays[-1].class_names)) == (3, tracks.classes)
+    assert [bool(entry.sensors) for entry in entries] == tracks.seen_by[:, 0].tolist()
+    for values, expected in [
+        (xyz(entry.acceleration for entry in entries), tracks.accelerations),
+        ([(e.yaw_rate, e.stationary) for e in entries], np.c_[tracks.yaw_rates, tracks.stationary]),
+        ([entry.class_probabilities for entry in entries], tracks.class_probabilities),
+        ([np.c_[entry.x, entry.y] for entry in entries], ahead.centers[..., :2]),
+        ([entry.covariances for entry in entries], ahead.covariances),
+    ]:
+        np.testing.assert_allclose(np.ravel(values), np.ravel(expected), rtol=0.01, atol=0.01)
 
 
 def test_bags_are_written_with_the_messages_own_constants():

@@ -14,7 +14,7 @@ from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import Pose
 from sparse4d_ros.geometry.results import Result
 from sparse4d_ros.messages.results import ResultMessages
-from sparse4d_ros.msg import TrackArray
+from sparse4d_ros.msg import ForecastArray, TrackArray
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.node.markers import MarkerPublisher
 from sparse4d_ros.ros.node.newest import Newest
@@ -25,6 +25,7 @@ DEPTH = 10
 class ResultPublishers:
     def __init__(self, node: Node) -> None:
         self._tracks = node.create_publisher(TrackArray, "~/tracks", DEPTH)
+        self._forecasts = node.create_publisher(ForecastArray, "~/forecasts", DEPTH)
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
         self._step_ms = node.create_publisher(Float32, "~/step_ms", DEPTH)
         self.idle_s = node.create_publisher(Float32, "~/idle_s", DEPTH)
@@ -43,6 +44,9 @@ class ResultPublishers:
         if self._detections.get_subscription_count():
             detections = result.detections.transformed(output_from_base)
             self._detections.publish(self._messages.detection_array(detections, header))
+        if self._forecasts.get_subscription_count():
+            tracks = result.tracks.transformed(output_from_base)
+            self._forecasts.publish(self._messages.forecast_array(tracks, header))
         self._step_ms.publish(Float32(data=sum(result.stage_ms.values())))
 
     def show(self, result: Result, frame_id: str, output_from_base: Pose, min_score: float) -> None:
