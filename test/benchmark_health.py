@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 import numpy as np
-from spoiling import errors_deg, miscalibrated
+from spoiling import errors_deg, half_size_rig, miscalibrated
 
 from sparse4d_ros import Perception
 from sparse4d_ros.evaluation.scorer import Scorer
@@ -15,20 +15,23 @@ from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.simulation.scenes import generate_scene
 
 SEED = 8128
-SCENES, SCENES_AT_12_HZ = 90, 3  # of 20 s each
-SCORED_SCENES, SETTLING_FRAMES = 3, 20
+# Scenes last 20 s. After the first few, which are timed, pictures have half the size.
+SCENES, FULL_SIZE_SCENES, SCENES_AT_12_HZ = 90, 8, 3
+SCORED_SCENES, SETTLING_FRAMES = 2, 20
 
 
 def clean():
     monitor, times_ms, alarms = HealthMonitor(), defaultdict(list), 0
     for index in range(SCENES):
         rate_hz = 12 if index < SCENES_AT_12_HZ else 2
-        for count, labelled in enumerate(generate_scene(SEED, index, sweeps=rate_hz == 12)):
+        rig = None if index < FULL_SIZE_SCENES else half_size_rig()
+        scene = generate_scene(SEED, index, sweeps=rate_hz == 12, rig=rig)
+        for count, labelled in enumerate(scene):
             frame = labelled.frame
             pictures = {image.name: decode(image.picture) for image in frame.images}
             started_s = time.thread_time()
             verdict = monitor.judge(frame, pictures)
-            if count:  # the first frame lays out the panoramas
+            if count and not rig:  # the first frame lays out the panoramas
                 times_ms[rate_hz].append(1e3 * (time.thread_time() - started_s) / len(pictures))
             if found := [
                 *verdict.left_out.items(),

@@ -179,9 +179,16 @@ def test_real_frames_raise_nothing_even_when_played_to_and_fro(boston, nuscenes)
     assert_silent(decoded(open_recording(nuscenes / "singapore")))
 
 
+def with_lenses_swapped(frame):
+    """CameraInfo comes along with the pictures."""
+    lenses = {image.name: image.intrinsics for image in frame.images}
+    lenses |= {FRONT: lenses[BACK], BACK: lenses[FRONT]}
+    return replace(frame, images=tuple(replace(i, intrinsics=lenses[i.name]) for i in frame.images))
+
+
 def test_faults_are_found_in_real_frames(boston):
     drive = to_and_fro(boston, 2)
-    swapped = verdicts_on([swap(FRONT, BACK)(*step) for step in drive])[-1]
+    swapped = verdicts_on([swap(FRONT, BACK)(with_lenses_swapped(f), p) for f, p in drive])[-1]
     assert set(swapped.left_out) == {FRONT, BACK}
     frozen = verdicts_on([(with_pose(f, lambda _: np.eye(4)), p) for f, p in drive])[-1]
     assert "stands still" in frozen.faults[0]

@@ -7,10 +7,10 @@ PLAIN, LIKELY, DOUBTFUL = 1 / 2, 1 / 3, 1 / 10
 class Alarm:
     def __init__(self) -> None:
         self.reason: str | None = None
-        self._level = 0.0
+        self._level = self._weight = 0.0
 
     def suspect(self, reason: str, weight: float) -> None:
-        self._level = min(self._level + weight, 1)
+        self._level, self._weight = min(self._level + weight, 1), weight
         if self._level > 0.99:
             self.reason = reason
 
@@ -21,4 +21,5 @@ class Alarm:
 
     def abstain(self) -> None:
         """A look that shows nothing either way leaves a fault standing, and fades a suspicion."""
-        self._level *= 1 if self.reason else 0.5
+        if not self.reason:
+            self._level = max(self._level - self._weight, 0)

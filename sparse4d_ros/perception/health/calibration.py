@@ -20,11 +20,9 @@ MIN_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 4, 20
 # Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
 # if it is the odd one out.
 SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
-SIGNIFICANT = 6  # standard deviations
-AXIS_WEIGHTS, SMALLEST_YAW_RAD = (
-    (1, 1, 0.7),
-    0.7 * DEGREE,
-)  # yaw is measured less well, and matters less
+SIGNIFICANT = 5  # standard deviations
+# Yaw is measured less well, and matters less.
+AXIS_WEIGHTS, SMALLEST_YAW_RAD = (1, 1, 0.7), 1.2 * DEGREE
 SMALLEST_M, LARGEST_M, SCATTER_M = 0.12, 0.6, 0.15
 # Each change rebuilds the network's views, so the correction moves in steps.
 STEP_RAD, STEP_M = 0.1 * DEGREE, 0.03
@@ -80,13 +78,16 @@ class SelfCalibration:
 
     def learn(self, changes: dict[str, Change]) -> None:
         """From the healthy cameras' last step, which the vehicle has driven."""
-        place = next(iter(changes.values())).look.fixed_from_base[:3, 3]
+        change = next(iter(changes.values()))
+        place = change.look.fixed_from_base[:3, 3]
+        if change.flow.travel_m < (change.look.base_from_camera[2, 3] - self._road_z) / 2:
+            return  # the pose's noise would be most of the step
         if any(math.dist(place, other) < SAME_PLACE_M for other in self._places):
             return  # going to and fro shows the same errors again, and nothing new
         self._places.append(place)
         self._looks += 1
         estimate = self._estimator.update(self._links(changes), self._turns)
-        self._measure_road(list(changes.values()))
+        self._measure_road(changes, estimate.turns)
         if self._looks < MIN_LOOKS:
             return
         turns, ground_m = _worth_applying(estimate, self._turns), self._road_rise_m()
@@ -111,13 +112,16 @@ class SelfCalibration:
             if one.look.overlaps(other.look)
         ]
 
-    def _measure_road(self, changes: list[Change]) -> None:
+    def _measure_road(self, changes: dict[str, Change], turns: Floats) -> None:
         """Ahead and behind in turn, so that the body's pitch cancels."""
         for way in (1, -1) if self._looks % 2 else (-1, 1):
-            change = max(changes, key=lambda change: way * change.look.heading[0])
+            name, change = max(changes.items(), key=lambda item: way * item[1].look.heading[0])
             if way * change.look.heading[0] > ALONG_COSINE:
                 stated_m = change.look.base_from_camera[2, 3] - self._road_z
-                if height_m := height_above_road(change.matches, stated_m):
+                # A tilt too small to be corrected would still pass for height.
+                turn = Rotation.from_rotvec(turns[self._names.index(name)] + turns[-1])
+                mount = turn.as_matrix() @ change.look.base_from_camera[:3, :3]
+                if height_m := height_above_road(change.matches, mount, stated_m):
                     self._rises_m[way].append(stated_m - height_m)
                 return
 
@@ -131,13 +135,16 @@ class SelfCalibration:
         if sum(map(len, ends)) < max(MIN_LOOKS, 0.6 * count):
             return self._ground_m
         self._found_m = found_m = float(np.mean([np.median(end) for end in ends if len(end)]))
-        smallest_m = SMALLEST_M / 2 if self._ground_m else SMALLEST_M
+        kept = np.concatenate(ends)
+        deviation_m = float(kept.std()) / math.sqrt(len(kept))
+        ends_m = SMALLEST_M if len(ends) > 1 else 2 * SMALLEST_M  # pitch cancels only between two
+        smallest_m = SMALLEST_M / 2 if self._ground_m else ends_m + 2 * deviation_m
         return found_m if smallest_m < abs(found_m) <= LARGEST_M else 0.0
 
 
 def _worth_applying(estimate: Estimate, applied: Floats) -> Floats:
     turns = estimate.turns.copy()
-    turns[np.abs(turns[:, 2]) < SMALLEST_YAW_RAD, 2] = 0
+    turns[np.abs(turns[:, 2]) < SMALLEST_YAW_RAD / np.where(applied[:, 2], 2, 1), 2] = 0
     sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
     is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
     if len(sizes) > 3:

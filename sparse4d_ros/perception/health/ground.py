@@ -14,23 +14,22 @@ from sparse4d_ros.perception.health.looks import Look, Matches
 
 NEAREST, PATCH_ROWS, ROW = 3.0, 40, 0.07  # the piece of the vehicle's own lane that is followed
 ACROSS = np.linspace(-1.3, 1.3, 28)
-SHIFTS = 0.5, 6.0  # that can be measured
+SHIFTS = 0.8, 6.0  # that can be measured
 SEARCHED = 0.25, 2.2  # shifts, as shares of the one expected
 MIN_LIKENESS = 0.4
 
 
-def height_above_road(matches: Matches, expected_m: float) -> float | None:
+def height_above_road(matches: Matches, mount: Floats, expected_m: float) -> float | None:
     """None unless the camera looks along a road whose texture it can follow."""
     travel_m = math.hypot(*matches.step)
     expected = travel_m / max(expected_m, 0.1)
     if not SHIFTS[0] < expected < SHIFTS[1]:
         return None
-    views = [(matches.first, matches.turn), (matches.second, np.eye(3))]
-    along = matches.step / travel_m
+    views = [(matches.first, matches.turn @ mount), (matches.second, mount)]
+    along = matches.step / travel_m  # lies in the road, however the body pitches
     if along @ matches.second.heading < 0:
         along, views = -along, views[::-1]
-    left = np.cross(matches.turn[:, 2] + (0, 0, 1), along)
-    left /= np.linalg.norm(left)
+    left = np.cross((matches.turn[:, 2] + (0, 0, 1)) / 2, along)
     axes = np.array([along, left, np.cross(along, left)])
     first, last = (round(min(share * expected, 1.5 * SHIFTS[1]) / ROW) for share in SEARCHED)
     far = _from_above(*views[0], axes, first, last + PATCH_ROWS)
@@ -44,10 +43,11 @@ def height_above_road(matches: Matches, expected_m: float) -> float | None:
     return float(travel_m / (ROW * (first + best + between)))
 
 
-def _from_above(look: Look, turn: Floats, axes: Floats, start: int, stop: int) -> np.ndarray:
+def _from_above(look: Look, mount: Floats, axes: Floats, start: int, stop: int) -> np.ndarray:
     """How the road's brightness changes from row to row, which leaves lane lines out."""
-    along, left, up = axes @ turn @ look.mount
-    rays = (NEAREST + ROW * np.arange(start, stop))[:, None, None] * along + (
+    nearest = max(NEAREST, 1 / max(math.sinh(look.panorama.lowest_rad), 0.1))
+    along, left, up = axes @ mount
+    rays = (nearest + ROW * np.arange(start, stop))[:, None, None] * along + (
         ACROSS[:, None] * left - up
     )
     x, y = np.moveaxis(look.panorama.pixels_of(rays), -1, 0).astype(np.float32, order="C")

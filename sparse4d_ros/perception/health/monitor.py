@@ -146,7 +146,9 @@ class HealthMonitor:
         for name, change in changes.items():
             alarm = self._cameras[name].turned
             if change in turned:
-                is_clear = _face_both_ways(turned) or not _could_be_traffic(change)
+                # Alone, a slight disagreement may be the pose's noise.
+                is_plain = len(turned) > 1 or change.flow.astray > change.flow.passing
+                is_clear = _face_both_ways(turned) or (is_plain and not _could_be_traffic(change))
                 alarm.suspect(_turned_reason(name, changes), LIKELY if is_clear else DOUBTFUL)
             elif change.flow.is_driving and change.flow.passing > 5 + change.flow.astray / 4:
                 alarm.acquit()

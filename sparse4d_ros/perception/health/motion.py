@@ -58,9 +58,8 @@ def flow_of(matches: Matches) -> Flow:
     fits = moved & (strays < TIGHT[0] + TIGHT[1] * sizes)
     best = np.count_nonzero(fits, axis=1).argmax()
     gained, lost = (fits[best] & ~fits[0]).sum(), (fits[0] & ~fits[best]).sum()
-    is_turned = (
-        gained >= max(MIN_TELLING_POINTS + 2 * lost, moved.sum() / 5) and travel_m > MIN_STEP_M
-    )
+    others = moved.sum() + still.sum()
+    is_turned = gained >= max(MIN_TELLING_POINTS + 2 * lost, others / 4) and travel_m > MIN_STEP_M
     turned_deg = int(TURNS_DEG[best]) if is_turned and abs(TURNS_DEG[best]) > 20 else 0
     return Flow(travel_m, still.sum(), passing.sum(), moved.sum() - passing.sum(), turned_deg)
 

@@ -57,6 +57,9 @@ class Panorama:
         on_body = np.zeros((lens.height, lens.width), np.uint8)
         cv2.fillPoly(on_body, [np.array(body, np.int32)] if body else [], (1,))
         self.seen = (in_picture & (on_body.flat[indices] == 0)).reshape(rows.shape)
+        self.lowest_rad = (
+            np.count_nonzero(self.seen[CELL_PX * above :, CELL_PX * left])
+        ) / self.px_per_rad
         self.seen_cells = self.seen.reshape(above + below, CELL_PX, -1, CELL_PX).all((1, 3))
         self.interior = _shrunk(self.seen, 4) & _shrunk(np.ones_like(self.seen), MARGIN_PX)
 

@@ -26,9 +26,10 @@ LENS_RAD = 0.03 * DEGREE, 0.5 * DEGREE  # the least and the most that an overlap
 POINT_RAD, OWN_SHARE, OVERLAP_SHARE = 0.05 * DEGREE, 0.008, 0.1
 BEHIND_RAD = 1.5 * DEGREE  # rays that part by more than this are no match
 FITTING_SHARE = 0.4  # of a link's points, at the least, fit the right turns
-POSE_TURN_RAD, POSE_COURSE_RAD = 0.3 * DEGREE, 0.5 * DEGREE  # the ego pose's errors in one step
+# The ego pose's errors in one step: of its turn, of its direction, and sideways.
+POSE_TURN_RAD, POSE_COURSE_RAD, POSE_STEP_M = 0.3 * DEGREE, 0.3 * DEGREE, 0.05
 RIGHT_RAD, WRONG_RAD = 0.02 * DEGREE, 3 * DEGREE  # the turn of a well and a badly calibrated camera
-_POSE_PRIOR = np.diag(np.repeat([POSE_TURN_RAD, POSE_COURSE_RAD], 3) ** -2.0)
+_POSE_PRIOR = np.diag(np.repeat([POSE_TURN_RAD, 1], 3) ** -2.0)
 
 
 class Link(NamedTuple):
@@ -81,12 +82,14 @@ class TurnEstimator:
             after = turns[second] @ matches.second.base_from_camera[:3, :3]
             rays = matches.first_rays @ before.T, matches.second_rays @ after.T
             columns = 3 * first, 3 * second, offset, len(self._solution)
-            blocks.append(_rows(*rays, _course(matches), matches.turn, *columns))
+            step_m = math.hypot(*matches.step) + 1e-9
+            blocks.append(_rows(*rays, matches.step / step_m, matches.turn, *columns))
+            blocks[-1][:, 3:6] *= POSE_COURSE_RAD + POSE_STEP_M / step_m
             pairs.append(np.full(len(blocks[-1]), first * self._count + second))
         rows = np.concatenate(blocks)
         rows[:, -1] -= rows[:, 6 : 6 + size] @ self._solution[:size]
         unknowns = np.concatenate([np.zeros(6), self._solution, [1]])
-        for scale in (6.0, 3.0, 1.5, 1.0):
+        for scale in (12.0, 6.0, 3.0, 1.5, 1.0):
             normal = _weighted_products(rows, rows @ unknowns, np.full(len(rows), scale))
             pull = normal[:6, 6:] @ unknowns[6:]
             unknowns[:6] = -np.linalg.solve(normal[:6, :6] + _POSE_PRIOR, pull)
@@ -164,7 +167,10 @@ def _sparsest(information: Floats, pull: Floats, believed: Floats) -> Estimate:
     information, pull = spread.T @ information @ spread, pull @ spread
     pull -= information @ believed.ravel()
     variances = np.full((count + 1, 3), WRONG_RAD**2)
+    # Nothing shows a roll of the whole rig, and it takes three cameras to tell shared from own.
+    unshared = [0] if count > 2 else [0, 1, 2]
     for _ in range(8):
+        variances[-1, unshared] = RIGHT_RAD**2
         covariance = np.linalg.inv(information + np.diag(1 / variances.ravel()))
         turns = (covariance @ pull).reshape(-1, 3)
         variances = RIGHT_RAD**2 + turns**2 + (turns**2).mean(1, keepdims=True) / 10
@@ -183,11 +189,6 @@ def _weighted_products(rows: Floats, misses: Floats, scales: Floats) -> Floats:
                 for j in range(len(total)):
                     total[i, j] += factor * rows[n, j]
     return total
-
-
-def _course(matches: Matches) -> Floats:
-    """The direction of the step between the two cameras."""
-    return matches.step / max(math.hypot(*matches.step), 1e-9)
 
 
 @kernel("f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[::1], f8[:, :], i8, i8, i8, i8)")
