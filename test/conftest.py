@@ -35,3 +35,9 @@ def tiny_checkpoint(tmp_path_factory):
 
     model = Path(__file__).parents[1] / "config" / "recipes" / "demo_first_model.yaml"
     return save_random(model, tmp_path_factory.mktemp("weights") / "tiny.safetensors")
+
+
+@pytest.fixture
+def quick_anchors(monkeypatch):
+    """A new network's anchors are placed from a tenth as many rendered frames."""
+    monkeypatch.setattr("sparse4d_ros.training.starting.CENTRES_PER_ANCHOR", 1)

@@ -27,6 +27,7 @@ def timm_spec(name):
     ],
     ids=lambda spec: spec.name,
 )
+@pytest.mark.usefixtures("quick_anchors")
 def test_a_backbone_takes_a_training_step_and_an_inference_step(spec, tmp_path):
     output, model = tmp_path / "trained.safetensors", save_spec(spec, tmp_path / "model.yaml")
     settings = {"simulated": True, "from_scratch": True, "workers": 0, "device": "cpu"}

@@ -25,7 +25,9 @@ def frames():
 
 
 def load(kind, folder, **settings):
-    checkpoint = save_untrained(SPECS[kind], folder / "weights.safetensors")
+    checkpoint = folder / f"{kind}.safetensors"
+    if not checkpoint.exists():
+        save_untrained(SPECS[kind], checkpoint)
     return Perception(
         checkpoint=checkpoint, device="cpu", score_threshold=0, future=None, **settings
     )

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 from itertools import cycle, islice
 
@@ -18,15 +19,22 @@ from sparse4d_ros.training.trainer import Trainer
 CPU = torch.device("cpu")
 
 
-@pytest.fixture
-def lesson(small_model, tmp_path):
-    """A trainer of a small network, and one clip of two frames."""
+@pytest.fixture(scope="module")
+def untrained(small_model):
     spec, recipe = load_spec(small_model), load_recipe(None, "demo")
     schedule = replace(recipe.schedule, clip_frames=2, steps=400, warm_up_steps=10, muon_rate=0.01)
     recipe = replace(recipe, schedule=schedule)
     source = WorldSource(spec, recipe)
     torch.manual_seed(0)
     network = starting.first_network(spec, 0.0, source, None, imagenet=False)
+    return network, source, recipe, torch.get_rng_state()
+
+
+@pytest.fixture
+def lesson(untrained, tmp_path):
+    """A trainer of a small network, and one clip of two frames."""
+    network, source, recipe, random_state = deepcopy(untrained)
+    torch.set_rng_state(random_state)
     trainer = Trainer(network, source, recipe, tmp_path / "out.safetensors", CPU)
     return trainer, list(batches(trainer.clips, [0], 1, CPU, workers=0))
 

@@ -33,6 +33,7 @@ def totals(output):
         return [float(row["total"]) for row in csv.DictReader(file)]
 
 
+@pytest.mark.usefixtures("quick_anchors")
 def test_a_run_that_was_killed_resumes_to_the_same_weights(settings, tmp_path, monkeypatch):
     whole, resumed = tmp_path / "whole.safetensors", tmp_path / "resumed.safetensors"
     train(whole, **settings)
