@@ -10,7 +10,7 @@ from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.files import check_output
 from sparse4d_ros.perception.settings import PerceptionSettings
-from sparse4d_ros.progress import console, progress_bar
+from sparse4d_ros.progress import console, counted, progress_bar
 from sparse4d_ros.stopping import until_stopped
 
 
@@ -53,6 +53,6 @@ def track(
         result_files.result_file(tracks, "tracking", sensors=files) as file,
         until_stopped(track_scenes(tables, names, detectors, settings.tracking)) as results,
     ):
-        for frame, found in progress.track(results, count, description="frames"):
+        for frame, found in counted(progress, results, count):
             file.add(frame, result_files.tracking_records(found, frame))
     console.print(f"{count} frames of {len(names)} scenes. Wrote {tracks}")

@@ -37,7 +37,8 @@ def shoot_through_lens(
         parts.append(
             renderer.shoot(users, tile.lens, map_from_camera @ tile.camera_from_tile, 0, rng)
         )
-        rgb += cv2.remap(parts[-1].rgb, tile.places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        placed = cv2.remap(parts[-1].rgb, tile.places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        rgb += np.asarray(placed, np.uint8)
     seen_px, whole_px = np.sum([(part.seen_px, part.whole_px) for part in parts], axis=0)
     return Rendering(rgb, seen_px, whole_px, np.concatenate([part.points for part in parts]))
 

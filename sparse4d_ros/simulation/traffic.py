@@ -68,7 +68,7 @@ class Traffic:
             passing = np.flatnonzero(np.abs(self._ego_along - junction) < 45)
             for _ in range(6 if len(passing) else 0):
                 travel = self._travel(2.5, 5.5, stops=0.1)
-                route = self._turn(junction, rng.integers(4), rng.choice([-1, 1]))
+                route = self._turn(junction, int(rng.integers(4)), int(rng.choice([-1, 1])))
                 self._add(next(vehicles), route, travel - travel[rng.choice(passing)])
             for _ in range(3 if len(passing) else 0):
                 crossing = junction + rng.choice([-9, 9]) + rng.uniform(-1, 1)
