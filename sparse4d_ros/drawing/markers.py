@@ -18,8 +18,8 @@ from sparse4d_ros.geometry.results import Result
 LIFETIME_S = 2.0
 TRAIL_STEP_NS, TRAIL_POINTS = 440_000_000, 7
 LONGEST_GAP_NS = 2_000_000_000  # trails start afresh after a longer one
-LABEL_M = 1.0  # the height of a line of text
-VIEW_DISTANCE_M, VIEW_PITCH = 55, 0.7  # as in config/perception.rviz, from behind
+VIEW_DISTANCE_M, VIEW_PITCH = 75, 0.9  # as in config/perception.rviz, from behind
+LABEL_RAD = 0.019  # a line of text in that view, near or far
 _DELETE_ALL = 3
 # The box's edges, and an arrowhead on its roof.
 _ARROWHEAD = np.array([(0.1, -0.5, 0.5), (0.5, 0, 0.5), (0.5, 0, 0.5), (0.1, 0.5, 0.5)])
@@ -78,7 +78,7 @@ class MarkerScene:
                 trail = transform_points(base_from_fixed, np.array(self._trails[boxes.ids[row]]))
                 markers += _motion(row, boxes, colour, np.vstack([trail, feet[row]]))
             markers += _body(row, boxes, colour)
-        markers += _labels(texts, 2 * boxes.centers - feet, colours)
+        markers += _labels(texts, 2 * boxes.centers - feet, boxes.corners, colours)
         return markers
 
     def _extend_trails(self, ids: list[int], places: Floats, stamp_ns: int) -> None:
@@ -98,32 +98,30 @@ def _body(row: int, boxes: Boxes, colour: style.Colour) -> Iterator[Marker]:
     yield Marker("edges", row, Shape.LINE_LIST, colour, (0.1, 0, 0), 1.0, pose, _WIREFRAME * size)
 
 
-def _labels(texts: list[str], roofs: Floats, colours: list[style.Colour]) -> Iterator[Marker]:
+def _labels(
+    texts: list[str], roofs: Floats, corners: Floats, colours: list[style.Colour]
+) -> Iterator[Marker]:
     """Each stands on a stalk, long enough to clear the others in the view that RViz opens with."""
-    lines = [text.split("\n") for text in texts]
-    sizes = LABEL_M * np.reshape([(0.5 * max(map(len, t)), 1.1 * len(t)) for t in lines], (-1, 2))
     sin, cos = np.sin(VIEW_PITCH), np.cos(VIEW_PITCH)
-    x, y, z = roofs.T
-    depths = np.maximum(VIEW_DISTANCE_M + x * cos - z * sin, 1)[:, None]
-    corners = np.stack([-y - sizes[:, 0] / 2, x * sin + z * cos + 0.3], axis=1)
-    bottoms = spread(corners / depths, sizes / depths, ABOVE)[:, 1]
-    middles = bottoms + (sizes / depths)[:, 1] / 2
-    stalks_m, heights_m = (
-        (on_screen * depths[:, 0] - x * sin - z * cos) / (cos + on_screen * sin)
-        for on_screen in (bottoms, middles)
-    )
-    for row, (text, roof, colour) in enumerate(zip(texts, roofs, colours, strict=True)):
-        pose = _placed(roof + np.array([0, 0, heights_m[row]]))
-        stalk = roof + np.outer((0, stalks_m[row]), (0, 0, 1))
-        yield Marker("labels", row, Shape.TEXT, colour, _lettering(LABEL_M), pose=pose, text=text)
-        yield Marker("stalks", row, Shape.LINE_STRIP, colour, (0.04, 0, 0), 0.6, points=stalk)
+    ahead, up = np.array([cos, 0, -sin]), np.array([sin, 0, cos])
+    depths = np.maximum(VIEW_DISTANCE_M + roofs @ ahead, 10)
+    lines = [text.split("\n") for text in texts]
+    sizes = LABEL_RAD * np.reshape([(0.5 * max(map(len, t)), 1.1 * len(t)) for t in lines], (-1, 2))
+    lefts, tops = -roofs[:, 1] / depths - sizes[:, 0] / 2, (corners @ up).max(1) / depths
+    bottoms = spread(np.column_stack([lefts, tops + LABEL_RAD / 4]), sizes, ABOVE)[:, 1]
+    for row, (text, roof, depth) in enumerate(zip(texts, roofs, depths, strict=True)):
+        colour, end = colours[row], roof + (bottoms[row] * depth - roof @ up) * up
+        pose, scale = _placed(end + sizes[row, 1] / 2 * depth * up), _lettering(LABEL_RAD * depth)
+        stalk = np.stack([roof, end])
+        yield Marker("labels", row, Shape.TEXT, colour, scale, pose=pose, text=text)
+        yield Marker("stalks", row, Shape.LINE_STRIP, colour, (0.08, 0, 0), 0.6, points=stalk)
 
 
 def warnings_of(result: Result) -> list[Marker]:
     """Without this, a blind sector would look like an empty road."""
     lines = [*(f"{name} is not used" for name in result.left_out), *result.faults]
     text, pose = "\n".join(lines), _placed((-6, 0, 1))
-    warning = Marker("warnings", 0, Shape.TEXT, style.ALARM, _lettering(1.5), pose=pose, text=text)
+    warning = Marker("warnings", 0, Shape.TEXT, style.ALARM, _lettering(2.0), pose=pose, text=text)
     return [warning] if lines else []
 
 
@@ -147,7 +145,7 @@ def _surroundings() -> list[Marker]:
         markers += [
             Marker("rings", m, Shape.LINE_STRIP, style.MUTED, (0.08, 0, 0), points=m * circle),
             Marker(
-                "rings", -m, Shape.TEXT, style.MUTED, _lettering(1.3), pose=ahead, text=f"{m} m"
+                "rings", -m, Shape.TEXT, style.MUTED, _lettering(1.7), pose=ahead, text=f"{m} m"
             ),
         ]
     return markers

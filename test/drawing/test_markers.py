@@ -6,7 +6,7 @@ from made_up_boxes import CLASSES, box, detections_of, frame_at
 from scipy.spatial.transform import Rotation
 
 from sparse4d_ros.drawing import style
-from sparse4d_ros.drawing.markers import LABEL_M, MarkerScene
+from sparse4d_ros.drawing.markers import LABEL_RAD, MarkerScene
 from sparse4d_ros.drawing.overview import draw_overview
 from sparse4d_ros.files import CONFIG
 from sparse4d_ros.geometry.results import TrackState
@@ -79,4 +79,4 @@ def test_the_labels_of_a_crowd_are_apart_in_the_view_that_rviz_opens_with():
     places = [marker.pose[:3, 3] for marker in markers if marker.namespace == "labels"]
     ahead, _, up = Rotation.from_euler("y", view["Pitch"]).inv().apply(places).T
     depths = ahead + view["Distance"]
-    assert np.diff(np.sort(up / depths)).min() > LABEL_M / depths.min()
+    assert np.diff(np.sort(up / depths)).min() > LABEL_RAD
