@@ -7,11 +7,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from spoiling import (
     decoded,
     generated,
     in_glare,
+    miscalibrated,
     muddy,
     noisy,
     plain,
@@ -24,6 +27,7 @@ from spoiling import (
 
 from sparse4d_ros import Perception, open_recording
 from sparse4d_ros.errors import InputError
+from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Picture
 from sparse4d_ros.geometry.poses import make_pose
 from sparse4d_ros.messages.results import DEGRADED, UNRELIABLE, status_of
@@ -195,6 +199,25 @@ def test_faults_are_found_in_real_frames(boston):
     for words, change in (SPOILERS | {"muddy": muddy}).items():
         spoil = on_camera(FRONT, change)
         assert words in verdicts_on([spoil(*step) for step in drive])[-1].left_out[FRONT]
+
+
+@given(
+    size=st.tuples(st.integers(1, 300), st.integers(1, 200)),
+    focal=st.floats(0.2, 4),
+    degrees=st.tuples(st.floats(-90, 90), st.floats(-90, 90), st.floats(-180, 180)),
+    model=st.sampled_from(["plumb_bob", "equidistant"]),
+    grain=st.sampled_from([1, 3, 40]),
+)
+def test_any_lens_mounted_any_way_gets_a_verdict(drive, size, focal, degrees, model, grain):
+    focal_px, rng = focal * size[0], np.random.default_rng(0)
+    lens = Intrinsics(*size, focal_px, focal_px, size[0] / 2, size[1] / 2, model, (0, 0, 0, 0))
+    steps = []
+    for frame, _ in drive[:3]:
+        image = replace(miscalibrated(frame, FRONT, degrees).images[0], intrinsics=lens)
+        rgb = cv2.resize(rng.integers(256, size=(grain, grain, 3), dtype=np.uint8), size)
+        steps.append((replace(frame, images=(image,)), {FRONT: rgb}))
+    last = verdicts_on(steps)[-1]
+    assert set(last.left_out) <= {FRONT} and not last.correction.describe()
 
 
 def encoded(frame, pictures):

@@ -46,6 +46,27 @@ def test_a_well_calibrated_rig_is_left_exactly_as_it_is(drive):
     assert verdicts[-1].correction.is_measured and not verdicts[0].correction.is_measured
 
 
+def test_a_noisy_pose_and_imperfect_lenses_are_not_taken_for_a_wrong_mount(drive):
+    rng, steps = np.random.default_rng(0), []
+    zooms = rng.normal(1, 0.01, 6)
+    for frame, pictures in drive:
+        sway = Rotation.from_rotvec(rng.normal(0, 0.15, 3), degrees=True)
+        noise = make_pose(rng.normal(0, 0.05, 3), sway)
+        images = tuple(
+            replace(
+                i, intrinsics=replace(i.intrinsics, fx=z * i.intrinsics.fx, fy=z * i.intrinsics.fy)
+            )
+            for i, z in zip(frame.images, zooms, strict=True)
+        )
+        steps.append(
+            (
+                with_pose(replace(frame, images=images), lambda pose, noise=noise: pose @ noise),
+                pictures,
+            )
+        )
+    assert not any(v.left_out or v.faults or v.correction.describe() for v in verdicts_on(steps))
+
+
 @pytest.mark.parametrize(
     ("camera", "degrees", "within"),
     [

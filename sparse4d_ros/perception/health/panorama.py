@@ -33,7 +33,7 @@ class Panorama:
     """The strip's layout for one lens. `up` is the vehicle's z axis in the camera's frame."""
 
     def __init__(self, lens: Intrinsics, up: tuple[float, ...], body: Outline) -> None:
-        self.px_per_rad = min(PX_PER_RAD, lens.fx)
+        self.px_per_rad, self._shape = min(PX_PER_RAD, lens.fx), (lens.height, lens.width, 3)
         edges = np.array(
             [(0, lens.cy), (lens.width, lens.cy), (lens.cx, 0), (lens.cx, lens.height)]
         )
@@ -64,6 +64,7 @@ class Panorama:
         self.interior = _shrunk(self.seen, 4) & _shrunk(np.ones_like(self.seen), MARGIN_PX)
 
     def draw(self, rgb: Rgb) -> Grey:
+        assert rgb.shape == self._shape, "the compiled loop does not check its bounds"
         strip = _sample(rgb.ravel(), 3 * rgb.shape[1], self._greens, self._fractions)
         return np.asarray(cv2.GaussianBlur(strip.reshape(self.seen.shape), (3, 3), 0))
 
