@@ -12,8 +12,9 @@ import numpy as np
 from sparse4d_ros.drawing import style
 from sparse4d_ros.drawing.labels import ABOVE, spread
 from sparse4d_ros.geometry.boxes import EDGES, UNIT_CORNERS, Boxes
+from sparse4d_ros.geometry.forecasts import Forecasts, forecast
 from sparse4d_ros.geometry.poses import Floats, Pose, invert, quaternion_of, transform_points
-from sparse4d_ros.geometry.results import Result
+from sparse4d_ros.geometry.results import Result, Tracks
 
 LIFETIME_S = 2.0
 TRAIL_STEP_NS, TRAIL_POINTS = 440_000_000, 7
@@ -72,11 +73,14 @@ class MarkerScene:
         markers, base_from_fixed = list(_surroundings()), invert(fixed_from_base)
         speeds, colours = style.speeds_of(boxes), style.colours_of(boxes)
         texts = [f"{name} {id_}" for name, id_ in zip(boxes.names, boxes.ids, strict=True)]
+        ahead = forecast(boxes) if isinstance(boxes, Tracks) else None
         for row, colour in enumerate(colours):
             if speeds[row] > style.MOVING_M_S:
                 texts[row] += f"\n{speeds[row]:.1f} m/s"
                 trail = transform_points(base_from_fixed, np.array(self._trails[boxes.ids[row]]))
                 markers += _motion(row, boxes, colour, np.vstack([trail, feet[row]]))
+                if ahead:
+                    markers.append(_forecast(row, ahead, colour, feet[row]))
             markers += _body(row, boxes, colour)
         markers += _labels(texts, 2 * boxes.centers - feet, boxes.corners, colours)
         return markers
@@ -129,6 +133,17 @@ def _motion(row: int, boxes: Boxes, colour: style.Colour, trail: Floats) -> Iter
     next_second = boxes.centers[row] + np.outer((0, 1), np.nan_to_num(boxes.velocities[row]))
     yield Marker("velocities", row, Shape.ARROW, colour, (0.18, 0.6, 0.8), points=next_second)
     yield Marker("trails", row, Shape.LINE_STRIP, colour, (0.14, 0, 0), 0.55, points=trail)
+
+
+def _forecast(row: int, ahead: Forecasts, colour: style.Colour, foot: Floats) -> Marker:
+    """The path on the ground, ending in an ellipse of one standard deviation."""
+    variances, axes = np.linalg.eigh(ahead.covariances[row, -1])
+    angles = ahead.yaws[row, -1] + np.linspace(0, 2 * np.pi, 13)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    path = ahead.centers[row, :, :2]
+    line = np.vstack([foot[:2], path, path[-1] + circle @ (axes * np.sqrt(variances)) @ axes.T])
+    points = np.column_stack([line, np.full(len(line), foot[2])])
+    return Marker("forecasts", row, Shape.LINE_STRIP, colour, (0.08, 0, 0), 0.8, points=points)
 
 
 @cache

@@ -80,3 +80,10 @@ def test_the_labels_of_a_crowd_are_apart_in_the_view_that_rviz_opens_with():
     ahead, _, up = Rotation.from_euler("y", view["Pitch"]).inv().apply(places).T
     depths = ahead + view["Distance"]
     assert np.diff(np.sort(up / depths)).min() > LABEL_RAD
+
+
+def test_a_moving_track_has_its_forecast_on_the_ground(track):
+    moving = replace(track(0.9), velocities=np.array([(0, 4.0, 0)]), stationary=np.array([False]))
+    points = show(MarkerScene(), frame_at(0), moving)["forecasts"].points
+    assert points[:7] == pytest.approx(np.array([(10, 2 * n, 0) for n in range(7)]), abs=1e-6)
+    assert points[7:-1].mean(axis=0) == pytest.approx([10, 12, 0], abs=1e-6)
