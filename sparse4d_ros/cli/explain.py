@@ -9,7 +9,7 @@ from sparse4d_ros.cli import options
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.files import check_output, written_whole
 from sparse4d_ros.perception.settings import PerceptionSettings
-from sparse4d_ros.progress import console, progress_bar
+from sparse4d_ros.progress import console, counted, progress_bar
 
 
 @options.with_settings()
@@ -42,8 +42,8 @@ def explain(
         check_output(picture, inputs=frames.inputs)
     perception = Perception(settings, calibration=frames, future=future)
     with progress_bar() as progress:
-        counted = progress.track(frames, frames.frame_count or None, description="frames")
-        story = explaining.explain(perception, counted, track)
+        shown = counted(progress, frames, frames.frame_count or None)
+        story = explaining.explain(perception, shown, track)
     print("\n".join(story.lines))
     if picture:
         with written_whole(picture) as partial:
