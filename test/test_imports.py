@@ -18,7 +18,7 @@ ORDER = [
         "network",
     ),
     *("checkpoints", "views", "runtimes", "tracking", "perception", "inference", "drawing"),
-    *("recordings", "offline", "simulation", "training", "evaluation", "ros", "cli"),
+    *("recordings", "offline", "simulation", "training", "adaptation", "evaluation", "ros", "cli"),
 ]
 ROS = ("rclpy", "tf2_", "message_filters", "launch", "sparse4d_ros.msg")
 

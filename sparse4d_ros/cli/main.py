@@ -5,6 +5,7 @@ import sys
 
 from typer import Typer
 
+from sparse4d_ros.cli.adapt import adapt
 from sparse4d_ros.cli.bench import bench
 from sparse4d_ros.cli.check import check
 from sparse4d_ros.cli.convert import convert
@@ -37,6 +38,7 @@ app.command()(check)
 app.command()(download)
 app.command()(simulate)
 app.command()(train)
+app.command()(adapt)
 app.command("eval")(evaluate)
 app.command()(bench)
 app.command()(export)

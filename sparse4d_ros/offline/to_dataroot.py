@@ -55,6 +55,15 @@ def convert_to_dataroot(
     return ranges.left_out()
 
 
+def keyframe_scenes(
+    frames: Iterable[Frame], spec: InputSpec
+) -> Iterator[tuple[int, Iterator[Frame]]]:
+    """Scenes from number 1, each as the keyframes that a dataroot would hold."""
+    for number, scene in groupby(_numbered(frames), key=itemgetter(0)):
+        keyframes = (_on_the_ground(frame) for _, frame in scene if frame.token)
+        yield number, with_images(keyframes, partial(_pinhole, spec=spec))
+
+
 def _numbered(frames: Iterable[Frame]) -> Iterator[tuple[int, Frame]]:
     """Each frame with its scene's number, and with a token if it is a keyframe."""
     previous, scene, keyframes, keyframe_ns = None, 0, 0, 0

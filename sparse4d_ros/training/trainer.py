@@ -116,6 +116,15 @@ class Trainer:
         indices = range(first * schedule.batch + self.rank, last * schedule.batch, self.processes)
         return batches(self.clips, indices, schedule.batch // self.processes, self.device, workers)
 
+    def seconds_per_step(self) -> float:
+        """By training on two clips, of which the first warms up. That changes the weights."""
+        length, stream = self.clips.length, self._batches(workers=0)
+        for _ in range(2):
+            started_s = monotonic()
+            for batch in islice(stream, length):
+                self.learn_from(batch)
+        return (monotonic() - started_s) / length
+
     def learn_from(self, batch: Batch) -> dict[str, Tensor]:
         schedule, settings = self.recipe.schedule, self.recipe.losses
         loyal = self.step < settings.loyalty_until * schedule.steps

@@ -1,0 +1,1 @@
+"""Fine-tuning a model on recordings that have no labels."""
