@@ -59,7 +59,7 @@ class Diagnostics:
             if not source.problem and not report.received and hint:
                 message = f"every image on {source.topic} is being lost on the way{hint}"
         elif report.state == CameraState.OK and unusable:
-            state, message = "left out", f"{name} ({source.topic}): {unusable}"
+            state, message = CameraState.CORRUPT.value, f"{name} ({source.topic}): {unusable}"
         elif report.state == CameraState.OK:
             level, message = OK, "OK"
             if self._is_rising(source.topic, lost):
