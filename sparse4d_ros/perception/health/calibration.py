@@ -16,9 +16,9 @@ from sparse4d_ros.perception.health.looks import match_across
 from sparse4d_ros.perception.health.turns import DEGREE, KEPT_LOOKS, Estimate, Link, TurnEstimator
 from sparse4d_ros.sensors.poses.model_frame import MODEL_HEIGHT_M
 
-MIN_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 4, 20
+MIN_LOOKS, MIN_YAW_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 12, 4, 20
 # Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
-# if it is the odd one out.
+# if its pitch makes it the odd one out.
 SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
 SIGNIFICANT = 5  # standard deviations
 # Yaw is measured less well, and matters less.
@@ -90,7 +90,7 @@ class SelfCalibration:
         self._measure_road(changes, estimate.turns)
         if self._looks < MIN_LOOKS:
             return
-        turns, ground_m = _worth_applying(estimate, self._turns), self._road_rise_m()
+        turns, ground_m = self._worth_applying(estimate), self._road_rise_m()
         steps = _steps(turns - self._turns, ground_m - self._ground_m)
         if steps > UNSETTLING_STEPS:
             self._settled_at = self._looks + SETTLING_LOOKS
@@ -141,17 +141,19 @@ class SelfCalibration:
         smallest_m = SMALLEST_M / 2 if self._ground_m else ends_m + 2 * deviation_m
         return found_m if smallest_m < abs(found_m) <= LARGEST_M else 0.0
 
-
-def _worth_applying(estimate: Estimate, applied: Floats) -> Floats:
-    turns = estimate.turns.copy()
-    turns[np.abs(turns[:, 2]) < SMALLEST_YAW_RAD / np.where(applied[:, 2], 2, 1), 2] = 0
-    sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
-    is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
-    if len(sizes) > 3:
-        is_large[:-1] |= sizes[:-1] > max(ODD_RATIO * np.sort(sizes[:-1])[-2], SMALLEST_RAD)
-    is_significant = np.linalg.norm(turns / estimate.deviations, axis=1) > SIGNIFICANT
-    is_worth = np.where(applied.any(1), sizes > SMALLEST_RAD / 2, is_significant & is_large)
-    return np.asarray(turns * is_worth[:, None])
+    def _worth_applying(self, estimate: Estimate) -> Floats:
+        turns, applied = estimate.turns.copy(), self._turns
+        yaw_floors = SMALLEST_YAW_RAD * np.where(applied[:, 2], 0.5, 1)
+        turns[np.abs(turns[:, 2]) < yaw_floors * (1 if self._looks >= MIN_YAW_LOOKS else 3), 2] = 0
+        sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
+        is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
+        if len(self._names) > 2:
+            rights = np.array([self._mounts.get(name, np.eye(4))[:3, 0] for name in self._names])
+            pitches = np.abs((turns[:-1] * rights).sum(1))
+            is_large[:-1] |= pitches > max(ODD_RATIO * np.sort(sizes[:-1])[-2], SMALLEST_RAD)
+        is_large &= np.linalg.norm(turns / estimate.deviations, axis=1) > SIGNIFICANT
+        is_worth = np.where(applied.any(1), sizes > SMALLEST_RAD / 2, is_large)
+        return np.asarray(turns * is_worth[:, None])
 
 
 def _steps(turns: Floats, ground_m: float) -> float:
