@@ -8,7 +8,7 @@ from sparse4d_ros.geometry.poses import Floats, yaw_rotations
 from sparse4d_ros.geometry.results import Tracks
 
 STEP_S, STEPS = 0.5, 6
-TIMES_S = STEP_S * np.arange(1, STEPS + 1)
+TIMES_S = STEP_S * np.arange(1, STEPS + 1, dtype=np.float64)
 TURN_LASTS_S, ACCELERATION_LASTS_S = 3.0, 1.5  # both die away
 NOISE_M_S2 = 0.7  # a smaller acceleration is more likely the boxes' noise
 # Unforeseen acceleration, along the path and across it: at rest, and for each m/s of speed.

@@ -69,7 +69,7 @@ def explain(perception: Perception, frames: Iterable[Frame], track_id: int) -> T
     perception.tracker.journal = story.journal
     for result in results_of(perception, frames, RunSummary(), None):
         story.add(result)
-        highest = result.tracks.ids.max(initial=highest)
+        highest = int(result.tracks.ids.max(initial=highest))
         if story.journal.has_ended:
             break
     if not story.journal.entries:
