@@ -13,7 +13,7 @@ from sparse4d_ros.perception.settings import PerceptionSettings
 def evaluate(
     dataroot: Annotated[Path, Argument(help="A folder in nuScenes' format, with annotations.")],
     settings: PerceptionSettings,
-    rig: Annotated[str | None, Option(help="Score with only this rig's cameras.")] = None,
+    rig: Annotated[str | None, Option(help="Score with this rig's sensors.")] = None,
     sweeps: options.Sweeps = False,
     future: options.Future = None,
     smooth: options.Smooth = False,

@@ -75,8 +75,9 @@ def run(
     )
     if tracks and summary.other_tracks:
         console.print(
-            f"{summary.other_tracks} boxes of cones, barriers and construction vehicles are under "
-            f"'other_results' in {tracks}, since nuScenes' tools refuse them under 'results'."
+            f"{summary.other_tracks} boxes of cones, barriers, construction vehicles and unknown "
+            f"obstacles are under 'other_results' in {tracks}, since nuScenes' tools refuse them "
+            "under 'results'."
         )
     for warning in summary.warnings:
         console.print(f"warning: {warning}")

@@ -47,7 +47,7 @@ def _grid(count: int) -> tuple[int, int]:
 def _arrange(frame: Frame, count: int, columns: int) -> dict[int, tuple[str, CameraImage | None]]:
     """Slots run clockwise around the vehicle, with straight ahead in the middle of the top row."""
     slot_bearings = ((columns - 1) / 2 - np.arange(count)) * 2 * np.pi / count
-    axes = np.array([complex(*image.base_from_camera[:2, 2]) for image in frame.images])
+    axes = np.array([complex(*image.base_from_camera[:2, 2]) for image in frame.images], complex)
     _, slots = linear_sum_assignment(np.angle(axes[:, None] / np.exp(1j * slot_bearings)) ** 2)
     free = [slot for slot in range(count) if slot not in slots]
     return {

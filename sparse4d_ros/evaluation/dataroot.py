@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sparse4d_ros.errors import InputError
@@ -40,7 +41,10 @@ def evaluate(
         frames = read_ahead(DatarootRecording(dataroot, scenes, sweeps, rig))
         for frame, later in look_ahead(frames, perception.future):
             result = perception.step(frame, later, score_threshold=0.0)
-            unmanaged.append(perception.network_detections)
+            boxes = perception.network_detections
+            if boxes and result.sensors:  # where lidar and radar have put them
+                boxes = replace(boxes, centers=result.detections.centers)
+            unmanaged.append(boxes)
             yield result
 
     scorer = Scorer(classes, perception.spec.range_m)

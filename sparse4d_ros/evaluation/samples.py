@@ -77,8 +77,8 @@ def distances_in_class(rows: np.ndarray, others: np.ndarray) -> Floats:
 def kept_rows(
     rows: np.ndarray, ranges_m: dict[str, float], bicycle_racks: Annotations | None
 ) -> np.ndarray:
-    """Those within their class's range, less the cycles in racks, which nobody labels."""
-    kept = rows["range_m"] < np.array([ranges_m[name] for name in rows["name"]])
+    """Those within their class's range, less unknown obstacles and cycles in racks."""
+    kept = rows["range_m"] < np.array([ranges_m.get(name, 0) for name in rows["name"]])
     if bicycle_racks is not None and len(bicycle_racks):
         offsets = (rows["translation"] - bicycle_racks.centers[:, None]) @ bicycle_racks.rotations
         racked = (np.abs(offsets) <= bicycle_racks.sizes[:, None] / 2).all(axis=2).any(axis=0)

@@ -84,9 +84,9 @@ def time_perception(
     gpu_mb = torch.cuda.max_memory_reserved(perception.device) / 1e6 if cuda else 0.0
     host_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     stage_ms = {name: float(np.median([row[name] for row in stages])) for name in stages[0]}
-    if isinstance(runtime := perception.runtime, TorchRuntime):
-        images = perception.prepare(next(stream)).views.images[0]
-        stage_ms["encoder"] = _encoder_ms(runtime, images, min(len(totals) // 4, 50))
+    runtime = perception.runtime
+    if isinstance(runtime, TorchRuntime) and (views := perception.prepare(next(stream)).views):
+        stage_ms["encoder"] = _encoder_ms(runtime, views.images[0], min(len(totals) // 4, 50))
     median_ms, p99_ms = np.percentile(totals, [50, 99])
     return Timing(perception.precision, start_up_s, stage_ms, median_ms, p99_ms, host_mb, gpu_mb)
 

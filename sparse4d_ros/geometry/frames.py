@@ -13,6 +13,7 @@ import numpy as np
 
 from sparse4d_ros.geometry.cameras import Intrinsics, Rgb
 from sparse4d_ros.geometry.poses import Pose, invert
+from sparse4d_ros.geometry.scans import Scan
 
 COMPRESSED = "compressed"  # followed by a Bayer encoding if the JPEG or PNG holds a mosaic
 Outline: TypeAlias = tuple[tuple[int, int], ...]  # the corners of a polygon, as (column, row)
@@ -59,6 +60,8 @@ class Frame:
     missing: tuple[str, ...] = ()  # the rig's cameras that have no image here
     sequence: str = ""  # a scene or a lap of a bag; the memory starts afresh when it changes
     token: str | None = None  # the nuScenes sample, on a dataroot's keyframes
+    scans: tuple[Scan, ...] = ()  # of the rig's lidars, radars and other detectors
+    silent: dict[str, str] = field(default_factory=dict)  # those that have none, each with why
 
     @property
     def fixed_from_model(self) -> Pose:

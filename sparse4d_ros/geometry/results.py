@@ -10,6 +10,7 @@ from sparse4d_ros.geometry.boxes import Boxes
 from sparse4d_ros.geometry.corrections import Correction
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, Pose, transform_covariances
+from sparse4d_ros.geometry.scans import SensorReport
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,12 @@ class Detections(Boxes):
     # The tracker adds these, from the source's error model.
     position_covariances: Floats | None = None  # (N, 3, 3), m^2
     yaw_variances: Floats | None = None  # (N,), rad^2
+
+    @staticmethod
+    def none(classes: tuple[str, ...]) -> "Detections":
+        points, numbers, whole = np.empty((0, 3)), np.empty(0), np.empty(0, np.int64)
+        boxes = points, points, np.empty((0, 3, 3)), points, whole, whole
+        return Detections(*boxes, classes, numbers, numbers, numbers)
 
     def transformed(self, new_from_old: Pose) -> "Detections":
         moved = super().transformed(new_from_old)
@@ -77,3 +84,6 @@ class Result:
     stage_ms: dict[str, float]
     faults: tuple[str, ...] = ()  # what is wrong and cannot be pinned on one camera
     correction: Correction = field(default_factory=Correction)  # already applied to `frame`
+    sensors: dict[str, SensorReport] = field(
+        default_factory=dict
+    )  # if the rig has more than cameras

@@ -4,6 +4,7 @@ import re
 
 from sparse4d_ros.geometry.frames import COMPRESSED, CameraImage, Frame
 from sparse4d_ros.geometry.poses import Pose, quaternion_of
+from sparse4d_ros.geometry.scans import Scan
 from sparse4d_ros.messages.reading import Transform
 
 BASE, MODEL = "base_link", "LIDAR_TOP"
@@ -11,15 +12,24 @@ BASE, MODEL = "base_link", "LIDAR_TOP"
 
 def image_topic(name: str, image: CameraImage) -> str:
     """Relative, and valid in ROS 2 whatever the camera is called."""
-    folder = "_".join(re.findall("[A-Za-z0-9]+", name))
-    folder = folder if folder[:1].isalpha() else f"camera_{folder or name.encode().hex()}"
     leaf = "image_raw" if image.intrinsics.is_distorted else "image_rect"
     suffix = "_compressed" if image.picture.encoding.startswith(COMPRESSED) else ""
-    return f"{folder}/{leaf}{suffix}"
+    return f"{valid_name(name, 'camera')}/{leaf}{suffix}"
+
+
+def valid_name(name: str, kind: str = "sensor") -> str:
+    words = "_".join(re.findall("[A-Za-z0-9]+", name))
+    return words if words[:1].isalpha() else f"{kind}_{words or name.encode().hex()}"
+
+
+def scan_frame(scan: Scan) -> str:
+    """Boxes are sent in the base frame. A lidar may not be where the model frame is."""
+    return BASE if scan.kind == "objects" else f"{scan.name}_sensor"
 
 
 def mount_links(frame: Frame) -> dict[str, Transform]:
     poses = {image.name: image.base_from_camera for image in frame.images}
+    poses |= {scan_frame(s): s.base_from_sensor for s in frame.scans if scan_frame(s) != BASE}
     poses[MODEL] = frame.base_from_model
     return {name: link(BASE, name, 0, pose) for name, pose in poses.items()}
 

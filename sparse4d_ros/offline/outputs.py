@@ -68,14 +68,19 @@ def open_outputs(outputs: OutputFiles, recording: Recording) -> Iterator[Sink]:
 
 @contextmanager
 def _detections(path: Path, recording: Recording) -> Iterator[Sink]:
-    with result_file(path, "detection") as file:
+    with result_file(path, "detection", _inputs(recording)) as file:
         yield lambda r: file.add(r.frame, detection_records(r.detections, r.frame), _warnings(r))
 
 
 @contextmanager
 def _tracks(path: Path, recording: Recording) -> Iterator[Sink]:
-    with result_file(path, "tracking") as file:
+    with result_file(path, "tracking", _inputs(recording)) as file:
         yield lambda r: file.add(r.frame, tracking_records(r.tracks, r.frame), _warnings(r))
+
+
+def _inputs(recording: Recording) -> list[str]:
+    kinds = (kind for kind, _ in recording.rig.range_sensors.values())
+    return ["camera", *(kind.replace("objects", "external") for kind in kinds)]
 
 
 def _warnings(result: Result) -> Record | None:

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.typesys import get_types_from_msg
 
+from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.geometry.poses import Floats, Pose, interpolate, invert, transform_points
+from sparse4d_ros.messages.clouds import CLOUD, column, points_of
 from sparse4d_ros.messages.reading import NS_PER_S, frame_name, stamp_of
 from sparse4d_ros.recordings.bags.message_types import typestore
 from sparse4d_ros.recordings.bags.reader import BagRecording
 from sparse4d_ros.recordings.bags.topics import Kind, Topic
+from sparse4d_ros.recordings.nuscenes.scans import LIDAR_POINT
 
-CLOUD = "sensor_msgs/msg/PointCloud2"
-CLOUD_FIELDS = ("x", "y", "z", "intensity", "ring")  # nuScenes'
 NEAR_NS = 5 * NS_PER_S  # a stamp further from its frame's is of another clock, or lap
 SAME_MOMENT_NS = NS_PER_S // 10
 _TYPES = re.compile(rf"{CLOUD}|sensor_msgs/msg/LaserScan|radar_msgs/msg/Radar(Scan|Tracks)")
-_FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=1))
 
 
 class Reading(NamedTuple):
@@ -111,22 +111,12 @@ class KeyframeClouds:
             fraction = ahead_ns / (neighbour.stamp_ns - frame.stamp_ns)
             fixed_from_base = interpolate(fixed_from_base, neighbour.fixed_from_base, fraction)
         try:
-            points = points_of(turn.message)
-        except (KeyError, TypeError, ValueError):  # its fields do not describe its bytes
+            records = points_of(turn.message)
+        except InputError:
             return None
+        points = np.column_stack([column(records, name) for name in LIDAR_POINT.names or ()])
+        points = points[np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)]
         model_from_lidar = invert(frame.fixed_from_model) @ fixed_from_base @ mount
         points[:, :3] = transform_points(model_from_lidar, points[:, :3])
         self._ranges.carried[turn.topic] += 1
         return points
-
-
-def points_of(cloud: Any) -> Floats:
-    """A PointCloud2's CLOUD_FIELDS, zero where it has none, less the rays with no return."""
-    fields, order = {field.name: field for field in cloud.fields}, "<>"[bool(cloud.is_bigendian)]
-    shape, strides = (cloud.height, cloud.width), (cloud.row_step, cloud.point_step)
-    points = np.zeros((cloud.height * cloud.width, len(CLOUD_FIELDS)))
-    for index, name in enumerate(CLOUD_FIELDS):
-        if index < 3 or name in fields:
-            kind, offset = order + _FIELD_TYPES[fields[name].datatype], fields[name].offset
-            points[:, index] = np.ndarray(shape, kind, cloud.data, offset, strides).ravel()
-    return points[np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)]

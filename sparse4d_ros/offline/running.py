@@ -43,6 +43,9 @@ class RunSummary:
         self.other_tracks += sum(name in UNTRACKED_CLASSES for name in result.tracks.names)
         for name, cause in result.left_out.items():
             self.note(result.frame, f"went without {name}", cause)
+        for name, report in result.sensors.items():
+            if report.problem:
+                self.note(result.frame, f"went without {name}", report.problem)
         for fault in result.faults:
             self.note(result.frame, "are unreliable", fault)
 
@@ -118,7 +121,7 @@ def with_hindsight(
 
 def _without_pictures(result: Result) -> Result:
     images = (replace(image, picture=Picture(b"", "compressed")) for image in result.frame.images)
-    return replace(result, frame=replace(result.frame, images=tuple(images)))
+    return replace(result, frame=replace(result.frame, images=tuple(images), scans=()))
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

@@ -33,7 +33,7 @@ class _Moment:
         boxes, tracks = result.detections, result.tracks
         _, in_boxes, in_tracks = np.intersect1d(boxes.ids, tracks.ids, return_indices=True)
         return _Moment(
-            replace(result.frame, images=()),
+            replace(result.frame, images=(), scans=()),
             network_observation(
                 boxes[in_boxes], result.frame, settings, result.left_out, result.warming_up
             ),

@@ -11,6 +11,8 @@ import numpy as np
 from sparse4d_ros.drawing.markers import MarkerScene, marker_array
 from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import invert
+from sparse4d_ros.geometry.scans import Kind
+from sparse4d_ros.messages.clouds import cloud_message
 from sparse4d_ros.messages.maker import MessageMaker
 from sparse4d_ros.messages.reading import Transform, frame_name
 from sparse4d_ros.messages.standard_topics import (
@@ -22,8 +24,6 @@ from sparse4d_ros.messages.standard_topics import (
     mount_links,
 )
 from sparse4d_ros.offline.range_topics import (
-    CLOUD,
-    CLOUD_FIELDS,
     NEAR_NS,
     RangeTopics,
     Reading,
@@ -33,13 +33,13 @@ from sparse4d_ros.recordings.bags.message_types import bag_types
 from sparse4d_ros.recordings.bags.reader import BagRecording
 from sparse4d_ros.recordings.bags.writer import BagWriter, write_bag
 from sparse4d_ros.recordings.nuscenes.dataroot import Capture, read_cloud
+from sparse4d_ros.recordings.nuscenes.scans import LIDAR_POINT, DatarootScans
 from sparse4d_ros.recordings.opening import DatarootRecording
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import ground_under
 from sparse4d_ros.sensors.rig import Camera, load_rig
 from sparse4d_ros.stopping import until_stopped
 
-FLOAT32 = 7  # PointField's code
 _make = MessageMaker(bag_types)
 
 
@@ -91,7 +91,7 @@ class _Cameras:
             self._bag.write(camera.topic, image.stamp_ns, _make.image(image.picture, header))
 
     def write_mounts(self, frame: Frame, others: dict[str, Transform]) -> None:
-        mounts = self._mounts | others | mount_links(frame)
+        mounts = self._mounts | others | mount_links(replace(frame, scans=()))
         if ground_z := ground_under(frame.base_from_model):
             base_from_ground = np.eye(4)
             base_from_ground[2, 3] = ground_z
@@ -136,7 +136,7 @@ class _BagExtras:
 
 
 class _DatarootExtras:
-    """The top lidar and the true boxes."""
+    """The top lidar, the radars' sweeps that are nearest to the frames, and the true boxes."""
 
     def __init__(self, bag: BagWriter, recording: DatarootRecording) -> None:
         self._bag, self._dataroot, self._sweeps = bag, recording.dataroot, recording.sweeps
@@ -144,6 +144,10 @@ class _DatarootExtras:
         self._scene = ""
         self._clouds: deque[Capture] = deque()
         self._turns = self._written = 0
+        channels = [name for name in self._dataroot.other_channels if "RADAR" in name.upper()]
+        kinds: dict[str, Kind] = dict.fromkeys(channels, "radar")
+        self._radars = DatarootScans(self._dataroot, kinds, self._sweeps, None)
+        self._radar_ns: dict[str, int] = {}
 
     def write(self, frame: Frame) -> dict[str, Transform]:
         if frame.sequence != self._scene:
@@ -164,26 +168,22 @@ class _DatarootExtras:
             markers = self._markers.update(boxes, frame.map_from_base, frame.stamp_ns)
             message = marker_array(markers, _make.header(frame.stamp_ns, BASE), bag_types)
             self._bag.write("/markers/annotations", frame.stamp_ns, message)
-        return {}
+        mounts = {}
+        for scan in self._radars.attach(frame).scans:
+            mounts[scan.name] = link(BASE, scan.name, 0, scan.base_from_sensor)
+            if self._radar_ns.get(scan.name) != scan.stamp_ns:
+                self._radar_ns[scan.name] = scan.stamp_ns
+                message = cloud_message(_make, scan.records, _make.header(scan.stamp_ns, scan.name))
+                self._bag.write(f"/{scan.name}", scan.stamp_ns, message)
+        return mounts
 
     def finish(self) -> list[str]:
         lost = self._turns - self._written
         lidar = f"{MODEL} ({lost} of {self._turns} turns: without points, or after the last frame)"
-        return [lidar] * bool(lost) + self._dataroot.other_channels
+        others = [name for name in self._dataroot.other_channels if name not in self._radar_ns]
+        return [lidar] * bool(lost) + others
 
 
 def _point_cloud(capture: Capture) -> Any:
-    points, field = read_cloud(capture.path), bag_types("sensor_msgs/msg/PointField")
-    return bag_types(CLOUD)(
-        header=_make.header(capture.stamp_ns, MODEL),
-        height=1,
-        width=len(points),
-        fields=[
-            field(name=name, offset=4 * index, datatype=FLOAT32, count=1)
-            for index, name in enumerate(CLOUD_FIELDS)
-        ],
-        point_step=4 * len(CLOUD_FIELDS),
-        row_step=points.nbytes,
-        data=points.reshape(-1).view(np.uint8),
-        is_dense=True,
-    )
+    points = read_cloud(capture.path).ravel().view(LIDAR_POINT)
+    return cloud_message(_make, points, _make.header(capture.stamp_ns, MODEL))

@@ -1,9 +1,9 @@
 """The streaming entry point: a Frame goes in, detections and tracks come out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -24,6 +24,11 @@ from sparse4d_ros.tracking.manager import TrackManager
 from sparse4d_ros.tracking.network_source import for_model
 from sparse4d_ros.views.inputs import ViewMaker, Views
 
+if TYPE_CHECKING:
+    from sparse4d_ros.tracking.fusion.fusion import Fusion
+
+LIDAR_ALONE = "too few cameras are usable, so the lidar alone carries the tracks"
+
 
 class TooFewCameras(InputError):
     """A frame gave no result. `left_out` has the reason for each camera that could not be used."""
@@ -38,7 +43,7 @@ class PreparedFrame:
     """A frame whose pictures have become the network's inputs."""
 
     frame: Frame  # with its calibration corrected
-    views: Views
+    views: Views | None  # None if only a lidar sees
     cameras: tuple[str, ...]
     left_out: dict[str, str]
     verdict: Verdict
@@ -97,10 +102,19 @@ class Perception:
         self._health = HealthMonitor()
         self._bank = InstanceBank()
         self.tracker = TrackManager(self.spec.classes, for_model(settings.tracking, self.spec))
+        self._fusion: Fusion | None = None
         self._previous: Frame | None = None
         self._restart: str | None = None
         self._next_id = 0
         self._views.reset()
+
+    @property
+    def fusion(self) -> "Fusion":
+        """Compiled on first use, so that a rig of cameras alone pays nothing for it."""
+        from sparse4d_ros.tracking.fusion.fusion import Fusion
+
+        self._fusion = self._fusion or Fusion(self.tracker)
+        return self._fusion
 
     @torch.inference_mode()
     def warm_up(self, camera_count: int) -> None:
@@ -114,6 +128,7 @@ class Perception:
         self._views.reset()
         self._health.reset()
         self.tracker.reset(restart_ids)
+        self._fusion = None
         if restart_ids:
             self._next_id = 0
         self._restart = reason
@@ -134,6 +149,10 @@ class Perception:
         frame, left_out = verdict.correction.apply(frame), left_out | verdict.left_out
         pictures = {name: rgb for name, rgb in pictures.items() if name not in left_out}
         if len(pictures) < self.settings.min_cameras:
+            if any(scan.kind == "lidar" for scan in frame.scans):
+                left_out |= dict.fromkeys(pictures, "fewer than min_cameras work")
+                verdict = replace(verdict, faults=(*verdict.faults, LIDAR_ALONE))
+                return PreparedFrame(frame, None, (), left_out, verdict, _ms_since(started))
             reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
             raise TooFewCameras(f"only {len(pictures)} cameras are usable ({reasons})", left_out)
         views = self._views.make(frame, pictures)
@@ -148,6 +167,11 @@ class Perception:
             restart = break_between(self._previous, frame, MAX_TRACKED_GAP_S)
         if restart or (self._previous and break_between(self._previous, frame)):
             self._bank.clear()
+        if prepared.views is None:
+            self._bank.clear()
+            self.network_detections = nothing = Detections.none(self.spec.classes)
+            self._previous, self._restart = frame, None
+            return DetectedFrame(prepared, nothing, restart, False, _ms_since(started))
         motion, memory = self._bank.recall(frame)
         inputs = StepInputs(prepared.views, motion, memory, self._next_id)
         if self._future_frames:
@@ -168,9 +192,14 @@ class Perception:
         started, prepared = perf_counter(), detected.prepared
         if detected.restart:
             self.tracker.reset()
+            self._fusion = None
         detections, tracks = self.tracker.update(
             detected.detections, prepared.frame, prepared.left_out, detected.warming_up
         )
+        sensors = {}
+        if prepared.frame.scans or prepared.frame.silent:
+            detections, tracks = self.fusion.update(prepared.frame, detections, tracks)
+            sensors = self.fusion.reports(prepared.frame)
         correction = prepared.verdict.correction
         lowest = self.settings.score_threshold if score_threshold is None else score_threshold
         return Result(
@@ -188,6 +217,7 @@ class Perception:
             },
             faults=prepared.verdict.faults,
             correction=correction,
+            sensors=sensors,
         )
 
     def _require_finite(self, what: str, *arrays: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from typing import Protocol
 from sparse4d_ros.errors import InputError, unknown_name
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.recordings.nuscenes.dataroot import Dataroot, is_dataroot
+from sparse4d_ros.recordings.nuscenes.scans import DatarootScans
 from sparse4d_ros.recordings.time_window import TimeWindow
 from sparse4d_ros.sensors.rig import Camera, Rig, load_rig
 
@@ -64,7 +65,7 @@ def open_recording(
 
 
 class DatarootRecording:
-    """A dataroot has its own calibration, so a rig only chooses among its cameras."""
+    """A dataroot has its own calibration, so a rig only chooses among its sensors."""
 
     frame_names = "map", "map", "base_link"
 
@@ -84,10 +85,16 @@ class DatarootRecording:
         if not any(name.lower() in names for name in chosen):
             raise unknown_name("camera", next(iter(chosen), ""), names.values())
         self.rig = Rig({names.get(name.lower(), name): Camera() for name in chosen})
+        self._scans = None
+        if rig and rig.range_sensors:
+            self.rig = replace(self.rig, lidars=rig.lidars, radars=rig.radars)
+            kinds = {name: kind for name, (kind, _) in rig.range_sensors.items()}
+            self._scans = DatarootScans(dataroot, kinds, sweeps, rig.body)
 
     def __iter__(self) -> Iterator[Frame]:
         for scene in self.scenes:
             frames = self.dataroot.frames(scene, self.sweeps)
+            frames = map(self._scans.attach, frames) if self._scans else frames
             yield from map(self._restricted, frames) if self._is_restricted else frames
 
     def _restricted(self, frame: Frame) -> Frame:

@@ -1,7 +1,8 @@
 """Messages in, Frames out. The node and the bag reader both use this, with their own clocks.
 
 It only decides when a frame is made, and puts it together. `poses/` knows where the vehicle is,
-`cameras/` which images can be used, and `sync/` which of them belong together.
+`cameras/` which images can be used, `sync/` which of them belong together, and `ranging/` which
+scans go with them.
 """
 
 import math
@@ -16,6 +17,8 @@ from sparse4d_ros.sensors.cameras.feed import Received
 from sparse4d_ros.sensors.poses.ego_poses import NotFinite
 from sparse4d_ros.sensors.poses.history import PoseLookup
 from sparse4d_ros.sensors.poses.vehicle_poses import VehiclePoses
+from sparse4d_ros.sensors.ranging.blackout import Blackout
+from sparse4d_ros.sensors.ranging.scan_set import ScanSet
 from sparse4d_ros.sensors.rig import Rig
 from sparse4d_ros.sensors.sync.synchronizer import Group, Synchronizer
 
@@ -37,6 +40,7 @@ class Assembler:
         max_pose_wait_s: float = 0.2,
         settle_s: float = 0.0,
         in_background: bool = False,
+        scan_wait_s: float = 0.0,
     ) -> None:
         if not rig.cameras:
             raise InputError("the rig has no cameras")
@@ -47,6 +51,8 @@ class Assembler:
         self.camera_set = CameraSet(rig, self.mounts, in_background)
         self.feeds, self.cameras = self.camera_set.feeds, self.camera_set.reports
         self._sync = Synchronizer[Received](rig.cameras, settle_s)
+        self.scans, self._blackout = ScanSet(rig, self.poses), Blackout()
+        self._scan_wait_s = scan_wait_s  # for a bag: live, no frame waits for a scan
 
         self.fixed_frame: str | None = None  # these two are the last frame's
         self.map_frame: str | None = None
@@ -79,6 +85,7 @@ class Assembler:
         self._sync.update(now_s, self.ego.newest_ns)
         while self._sync.waiting and self._is_due(self._sync.waiting[0]):
             self._finish(self._sync.waiting.popleft())
+        self._go_on_by_lidar()
         frames, self._ready = self._ready, []
         return frames
 
@@ -99,7 +106,17 @@ class Assembler:
     def _take_images(self, now_s: float) -> None:
         for exposure in self.camera_set.take(now_s):
             self.poses.note_sensor_stamp(exposure.stamp_ns)
+            self._blackout.note_image()
             self._sync.add(exposure, self.ego.newest_ns)
+
+    def _go_on_by_lidar(self) -> None:
+        stamp_ns = self.scans.lidar_ns if self.frames_made else None
+        if stamp_ns and self._blackout.has_begun(stamp_ns):
+            self._sync.collect()
+            while self._sync.waiting:
+                self._finish(self._sync.waiting.popleft())
+            if stamp_ns > self._last_stamp_ns:
+                self._make(Group({}, self._now_s, self._lap), {}, {stamp_ns})
 
     def _finish_after(self, stamp_ns: int) -> None:
         """The poses are about to restart: the lap that ends needs them first."""
@@ -116,6 +133,10 @@ class Assembler:
             all(self.ego.has_reached(image.stamp_ns) for image in group.exposures.values())
             and not self.camera_set.expects_calibration(group.exposures, overdue_s)
             and (self.frames_made > 0 or self.mounts.has_model_frame)
+            and (
+                group.since_s <= self._now_s - self._scan_wait_s
+                or self.scans.have_reached(group.stamp_ns)
+            )
         )
 
     def _finish(self, group: Group[Received]) -> None:
@@ -123,11 +144,17 @@ class Assembler:
             self._lap, self._last_stamp_ns = group.lap, 0
             self.restarts["time went back"] += 1
         usable = self.camera_set.usable(group, self._sync.timeline, self._now_s)
-        if len(usable) < max(self.min_cameras, 1):
+        self._blackout.note_frame(group.stamp_ns)
+        if len(usable) >= max(self.min_cameras, 1):
+            self._make(group, usable, {group.exposures[name].stamp_ns for name in usable})
+        elif self.frames_made and self.scans.has_lidar_at(group.stamp_ns):
+            self._make(group, {}, {group.stamp_ns})
+        else:
             self.dropped["too few cameras"] += 1
-            return
+
+    def _make(self, group: Group[Received], usable: Geometries, stamps: set[int]) -> None:
         try:
-            frame = self._frame(group, usable)
+            frame = self._frame(group, usable, stamps)
         except InputError as error:
             self._pose_fault = str(error)
             self.dropped["no pose"] += 1
@@ -139,10 +166,9 @@ class Assembler:
             return
         self._pose_fault, self._last_stamp_ns, self._made_s = None, frame.stamp_ns, self._now_s
         self.frames_made += 1
-        self._ready.append(frame)
+        self._ready.append(self.scans.attach(frame))
 
-    def _frame(self, group: Group[Received], usable: Geometries) -> Frame:
-        stamps = {group.exposures[name].stamp_ns for name in usable}
+    def _frame(self, group: Group[Received], usable: Geometries, stamps: set[int]) -> Frame:
         poses, map_from_fixed = self.ego.poses_at(stamps)
         if self._origin not in (None, origin := (self.ego.fixed_frame, self.ego.source)):
             self.restarts["the fixed frame changed"] += 1

@@ -1,4 +1,4 @@
-"""A vehicle's cameras and frames, as a rig file describes them. What it states wins over data."""
+"""A vehicle's sensors and frames, as a rig file describes them. What it states wins over data."""
 
 import re
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -14,6 +14,7 @@ from sparse4d_ros.files import CONFIG, written_whole
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import Outline
 from sparse4d_ros.geometry.poses import Pose, make_pose
+from sparse4d_ros.geometry.scans import Footprint, Kind
 from sparse4d_ros.messages.reading import Transform, frame_name
 from sparse4d_ros.sensors.cameras.calibration_files import read_lens
 from sparse4d_ros.sensors.cameras.camera_info import LensCalibration
@@ -22,7 +23,8 @@ from sparse4d_ros.sensors.poses.model_frame import BODY_FROM_OPTICAL
 from sparse4d_ros.sensors.poses.urdf import fixed_joints
 from sparse4d_ros.settings import build, read_yaml
 
-MAX_CAMERAS = 16
+MAX_CAMERAS, MAX_RANGE_SENSORS = 16, 10
+_SENSOR_LISTS = "cameras", "lidars", "radars", "objects"
 _TRANSPORT = re.compile(r"/(compressed|theora|ffmpeg|foxglove)$")
 
 
@@ -42,11 +44,15 @@ class Placement:
         check_reach(self.translation)
 
     @property
-    def pose(self) -> Pose:
+    def body_pose(self) -> Pose:
         if self.rotation:
             return make_pose(self.translation, Rotation.from_quat(self.rotation))
-        housing = Rotation.from_euler("xyz", self.rpy_deg, degrees=True)
-        return make_pose(self.translation, housing) @ BODY_FROM_OPTICAL
+        return make_pose(self.translation, Rotation.from_euler("xyz", self.rpy_deg, degrees=True))
+
+    @property
+    def pose(self) -> Pose:
+        """Of a camera's optical frame."""
+        return self.body_pose if self.rotation else self.body_pose @ BODY_FROM_OPTICAL
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,16 @@ class Camera:
 
 
 @dataclass(frozen=True)
+class RangeSensor:
+    """A lidar, a radar or another detector."""
+
+    topic: str = ""
+    frame: str | None = None  # by default the messages' own frame_id
+    extrinsics: Placement | None = None
+    classes: tuple[str, ...] = ()  # in order, for a detector that sends class numbers
+
+
+@dataclass(frozen=True)
 class Rig:
     cameras: dict[str, Camera] = field(default_factory=dict)
     base_frame: str = ""  # by default base_link, or what a bag has in its place
@@ -108,6 +124,10 @@ class Rig:
     urdf: str | None = None
     stamped_when_sent: bool = False  # stamps are not exposure times; each turn's pose follows it
     allow_repeated_pictures: bool = False  # a simulator's camera may rightly send the same bytes
+    lidars: dict[str, RangeSensor] = field(default_factory=dict)
+    radars: dict[str, RangeSensor] = field(default_factory=dict)
+    objects: dict[str, RangeSensor] = field(default_factory=dict)
+    body: Footprint | None = None  # lidars ignore it; by default, a margin around the sensors
 
     def __post_init__(self) -> None:
         if len(self.cameras) > MAX_CAMERAS:
@@ -116,9 +136,23 @@ class Rig:
         for topic in topics:
             if topics.count(topic) > 1:
                 raise InputError(f"two cameras have the topic {topic}")
+        names = [*self.cameras, *self.lidars, *self.radars, *self.objects]
+        if len(names) - len(self.cameras) > MAX_RANGE_SENSORS:
+            raise InputError(f"a rig takes {MAX_RANGE_SENSORS} lidars, radars and objects in all")
+        for name in self.range_sensors:
+            if names.count(name) > 1 or name in ("cameras", "obstacles", "radars"):
+                raise InputError(f"the name '{name}' is taken: give that sensor another")
+        if self.body and not (self.body[0] < self.body[1] and self.body[2] < self.body[3]):
+            raise InputError("'body' is the least and the most x, then the least and the most y")
         check_ground(self.ground_z or 0.0)
         placed = {name: camera.extrinsics for name, camera in self.cameras.items()}
         check_degrees({name: at.rpy_deg for name, at in placed.items() if at and at.rpy_deg})
+
+    @property
+    def range_sensors(self) -> dict[str, tuple[Kind, RangeSensor]]:
+        kinds: dict[Kind, dict[str, RangeSensor]]
+        kinds = {"lidar": self.lidars, "radar": self.radars, "objects": self.objects}
+        return {name: (kind, one) for kind, named in kinds.items() for name, one in named.items()}
 
     @property
     def mounts(self) -> list[Transform]:
@@ -158,7 +192,7 @@ def _stated(value: Any) -> Any:
     if not is_dataclass(value):
         return list(value) if isinstance(value, tuple) else value
     values = {f.name: (getattr(value, f.name), f.default) for f in fields(value)}
-    return {name: _stated(item) for name, (item, default) in values.items() if item != default}
+    return {name: _stated(v) for name, (v, default) in values.items() if v not in (default, {})}
 
 
 def _find(name_or_path: str | Path) -> Path:
@@ -170,9 +204,10 @@ def _find(name_or_path: str | Path) -> Path:
 
 
 def _without_empty_values(data: Any) -> Any:
-    """`front:` with nothing under it is a camera with no settings."""
-    if isinstance(data, dict) and isinstance(data.get("cameras"), dict):
-        return data | {"cameras": {n: {} if c is None else c for n, c in data["cameras"].items()}}
+    """`front:` with nothing under it is a sensor with no settings."""
+    for key in _SENSOR_LISTS:
+        if isinstance(data, dict) and isinstance(data.get(key), dict):
+            data = data | {key: {n: {} if c is None else c for n, c in data[key].items()}}
     return data
 
 

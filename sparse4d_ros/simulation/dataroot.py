@@ -15,13 +15,26 @@ from sparse4d_ros.stopping import until_stopped
 VERSION = "v1.0-generated"
 
 
-def write_scenes(path: Path, seed: int, count: int, sweeps: bool, rig: MountedRig | None) -> None:
+def write_scenes(
+    path: Path,
+    seed: int,
+    count: int,
+    sweeps: bool,
+    rig: MountedRig | None,
+    lidar: bool = False,
+    radar: bool = False,
+) -> None:
     def frames() -> Iterator[LabelledFrame]:
         with progress_bar() as progress:
             task = progress.add_task("keyframes", total=count * KEYFRAMES)
             for index in range(count):
                 for labelled in generate_scene(
-                    seed, index, sweeps=sweeps, rig=rig and _undistorted(rig)
+                    seed,
+                    index,
+                    sweeps=sweeps,
+                    rig=rig and _undistorted(rig),
+                    lidar=lidar,
+                    radar=radar,
                 ):
                     yield labelled
                     progress.advance(task, labelled.frame.token is not None)

@@ -59,7 +59,7 @@ def default_rig(rng: np.random.Generator) -> MountedRig:
 
 def mount_rig(name_or_path: str) -> MountedRig | None:
     """A rig file's cameras, firing together. None stands for the default rig."""
-    if name_or_path == "nuscenes":  # whose file holds no calibration
+    if name_or_path in ("nuscenes", "nuscenes_fused"):  # whose files hold no calibration
         return None
     rig = replace(load_rig(name_or_path), model_frame=None)
     if not rig.cameras:

@@ -11,6 +11,7 @@ from sparse4d_ros.geometry.poses import Pose, invert, transform_points
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.simulation.catalogue import CLASSES
 from sparse4d_ros.simulation.distortion import shoot_through_lens
+from sparse4d_ros.simulation.ranging import lidar_scan, radar_scans
 from sparse4d_ros.simulation.rendering import Rendering
 from sparse4d_ros.simulation.rigs import MountedCamera, MountedRig, default_rig
 from sparse4d_ros.simulation.world import World
@@ -39,6 +40,8 @@ def generate_scene(
     top_row: int = 0,
     jpeg: bool = True,
     rig: MountedRig | None = None,
+    lidar: bool = False,
+    radar: bool = False,
 ) -> Iterator[LabelledFrame]:
     """Scene `index` of a seed. With `training` it comes from a stream that nothing else uses.
 
@@ -55,6 +58,8 @@ def generate_scene(
         int(noise_rng.integers(1 << 32)),
         top_row,
         jpeg,
+        lidar,
+        radar,
     )
     for keyframe in keyframes:
         if not 0 <= keyframe < KEYFRAMES:
@@ -72,9 +77,12 @@ class _Shoot:
     noise_seed: int
     top_row: int
     jpeg: bool
+    lidar: bool
+    radar: bool
 
     def frame(self, time_ms: int) -> LabelledFrame:
-        rng, time_ns = np.random.default_rng([self.noise_seed, time_ms]), time_ms * 1_000_000
+        seed = [self.noise_seed, time_ms]
+        rng, time_ns = np.random.default_rng(seed), time_ms * 1_000_000
         exposures = [self._expose(camera, time_ns, rng) for camera in self.rig.cameras]
         images, renderings = zip(*exposures, strict=True)
         frame = Frame(
@@ -85,6 +93,11 @@ class _Shoot:
             sequence=self.name,
             token=None if time_ms % KEYFRAME_GAP_MS else f"{self.name}-{time_ms:05d}",
         )
+        if self.radar:
+            frame = replace(frame, scans=radar_scans(self.world, frame, time_ms / 1e3, rng))
+        if self.lidar:
+            scan = lidar_scan(self.world, frame, time_ms / 1e3, np.random.default_rng(seed))
+            frame = replace(frame, scans=(scan, *frame.scans))
         base_from_map = invert(frame.map_from_base)
         boxes = self.world.boxes(time_ns / 1e9, _visible(renderings)).transformed(base_from_map)
         near = np.hypot(*boxes.centers[:, :2].T) < LABEL_RANGE_M

@@ -16,8 +16,8 @@ class World:
     def __init__(self, rng: np.random.Generator) -> None:
         road = Road(rng)
         traffic = Traffic(rng, road)
-        scenery = place_scenery(rng, road, traffic.driveways)
-        self.renderer = Renderer(road.surface(rng), scenery, random_weather(rng))
+        self.scenery = place_scenery(rng, road, traffic.driveways)
+        self.renderer = Renderer(road.surface(rng), self.scenery, random_weather(rng))
         self._ego = _ego_motion(rng, traffic.ego)
 
         users = traffic.users

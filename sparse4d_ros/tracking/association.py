@@ -43,6 +43,8 @@ def match(tracks: Table, boxes: Detections, echoes: Mask, look: Look) -> tuple[R
 
     What looks like an echo may be a half-hidden neighbour, if that once had a sure box.
     """
+    if Trust.TRACK_ID in look.source.trust:
+        return np.intersect1d(tracks["id"], boxes.ids, return_indices=True)[1:]
     expected = tracks["position"] - look.lag_s * tracks["velocity"]
     candidates = nearest(expected, boxes.centers, NEAREST_BOXES, REACH_M)
     rows, ranks = np.nonzero(candidates >= 0)

@@ -65,4 +65,4 @@ def _view(frame: Frame, left_out: Collection[str]) -> FieldOfView:
             x, y, _ = image.base_from_camera[:3, 2] @ frame.base_from_model[:3, :3]
             lens = image.intrinsics
             sectors.append((np.arctan2(y, x), 2 * np.arctan(lens.width / (2 * lens.fx))))
-    return FieldOfView(sectors=tuple(sectors)) if frame.images else FieldOfView()
+    return FieldOfView(sectors=tuple(sectors)) if frame.images or frame.missing else FieldOfView()

@@ -26,6 +26,7 @@ class Trust(Flag):
     CLASS = auto()  # it is sure: its boxes of two classes are two objects. Else a class is a vote
     IDENTITY = auto()  # an object tends to keep its ID
     SCORE = auto()  # scores are probabilities. Else only their order counts
+    TRACK_ID = auto()  # its boxes were made for tracks, and bear their IDs
     POSITION = RANGE | BEARING
     VELOCITY = DOPPLER | CROSS_SPEED
 

@@ -43,14 +43,15 @@ def save_small_model(folder):
     return save_random(folder / "small.yaml", folder / "small.safetensors")
 
 
-def small_scene(keyframes):
+def small_scene(keyframes, **sensors):
     rig = default_rig(np.random.default_rng(0))
     lenses = [camera.intrinsics for camera in rig.cameras]
     lenses = [Intrinsics(160, 90, k.fx / 5, k.fy / 5, k.cx / 5, k.cy / 5) for k in lenses]
     cameras = tuple(replace(c, intrinsics=k) for c, k in zip(rig.cameras, lenses, strict=True))
     rig = replace(rig, cameras=cameras)
     return [
-        each.frame for each in generate_scene(3, keyframes=range(keyframes), sweeps=True, rig=rig)
+        each.frame
+        for each in generate_scene(3, keyframes=range(keyframes), sweeps=True, rig=rig, **sensors)
     ]
 
 

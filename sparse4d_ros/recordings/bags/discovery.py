@@ -1,5 +1,6 @@
 """A complete rig for a bag: what the user's rig file leaves open is found in the data."""
 
+import logging
 from bisect import bisect_left
 from dataclasses import replace
 
@@ -13,6 +14,9 @@ from sparse4d_ros.sensors.rig import Rig
 
 BASE_FRAMES = ("base_link", "base_footprint", "base", "ego_vehicle", "ego", "vehicle")
 SENDING_TIME_NS = 50_000_000
+SCAN_KINDS = {"lidar": [Kind.CLOUD], "radar": [Kind.CLOUD, Kind.RADAR], "objects": [Kind.OBJECTS]}
+
+log = logging.getLogger(__name__)
 
 
 def discover_rig(survey: Survey, stated: Rig) -> Rig:
@@ -21,6 +25,18 @@ def discover_rig(survey: Survey, stated: Rig) -> Rig:
     rig = replace(rig, base_frame=_base_frame(survey, rig))
     rig = replace(rig, odometry_topic=_odometry_topic(survey, rig))
     return replace(rig, stamped_when_sent=rig.stamped_when_sent or _stamped_when_sent(survey, rig))
+
+
+def scan_topics(survey: Survey, rig: Rig) -> dict[str, str]:
+    """The rig's lidars, radars and other detectors that the bag has, by topic."""
+    found = {}
+    for name, (kind, sensor) in rig.range_sensors.items():
+        topics = [topic for one in SCAN_KINDS[kind] for topic in survey.storage.names(one)]
+        if (topic := topic_name(sensor.topic or name)) in topics:
+            found[topic] = name
+        else:
+            log.warning("going without %s: %s", name, unknown_name("topic", topic, topics))
+    return found
 
 
 def _is_connected(survey: Survey, rig: Rig) -> bool:

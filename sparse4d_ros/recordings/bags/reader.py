@@ -9,7 +9,7 @@ from typing import Any
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import Frame
 from sparse4d_ros.messages.reading import NS_PER_S, stamp_of, transforms_of
-from sparse4d_ros.recordings.bags.discovery import discover_rig
+from sparse4d_ros.recordings.bags.discovery import discover_rig, scan_topics
 from sparse4d_ros.recordings.bags.storage import Storage
 from sparse4d_ros.recordings.bags.survey import Survey
 from sparse4d_ros.recordings.bags.topics import Kind, Topic
@@ -20,6 +20,7 @@ from sparse4d_ros.sensors.rig import Rig
 log = logging.getLogger(__name__)
 
 WAIT_S = 1.2  # for a late image or pose: enough for poses at 1 Hz
+SCAN_WAIT_S = 0.15  # a lidar's turn is logged after the images that it belongs to
 PAUSE_NS = 2 * NS_PER_S
 
 
@@ -36,6 +37,7 @@ class BagRecording:
         try:
             self.rig = discover_rig(self._survey, rig or Rig())
             self._sent_once = self._links_sent_once()
+            self._scans = scan_topics(self._survey, self.rig)
             self._check()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -55,7 +57,7 @@ class BagRecording:
         cameras = {camera.topic: name for name, camera in self.rig.cameras.items()}
         others = *self.storage.names(Kind.TRANSFORMS), self.rig.odometry_topic
         infos = (camera.camera_info_topic for camera in self.rig.cameras.values())
-        names = list(filter(None, [*cameras, *infos, *others]))
+        names = list(filter(None, [*cameras, *infos, *others, *self._scans]))
         image_log_ns, skipped = math.inf, False
         for log_ns, topic, message in self.storage.messages(names):
             if log_ns - image_log_ns > PAUSE_NS:  # what waits must not outlive its poses
@@ -68,6 +70,9 @@ class BagRecording:
                 image_log_ns, now_s = log_ns, clock.advance(topic.name, stamp_of(message))
                 assembler.add_image(cameras[topic.name], message, now_s)
                 yield from assembler.poll(now_s)
+            elif topic.name in self._scans:
+                assembler.scans.add(self._scans[topic.name], message)
+                yield from assembler.poll(clock.now_s)
             else:
                 self._add_other(assembler, topic, message)
         yield from _flush(assembler, clock)
@@ -96,7 +101,13 @@ class BagRecording:
     def _new_assembler(self) -> Assembler:
         """It starts out with the calibration, wherever in the bag that first appears."""
         survey = self._survey
-        assembler = Assembler(self.rig, PoseHistory(), max_pose_wait_s=WAIT_S, settle_s=WAIT_S)
+        assembler = Assembler(
+            self.rig,
+            PoseHistory(),
+            max_pose_wait_s=WAIT_S,
+            settle_s=WAIT_S,
+            scan_wait_s=SCAN_WAIT_S,
+        )
         moving = set(survey.lineage(self.rig.base_frame)) & set(survey.stamps) - self._sent_once
         for child, transform in survey.first.items():
             if child not in moving:
@@ -135,6 +146,7 @@ class BagRecording:
         used = {camera.topic for camera in self.rig.cameras.values()}
         if unused := [name for name in self.storage.names(Kind.IMAGE) if name not in used]:
             lines.append(f"images not used: {', '.join(unused)}")
+        lines += [f"fused: {name}, from {topic}" for topic, name in self._scans.items()]
         lines.append(f"ego pose: {assembler.ego.source}")
         if self.rig.stamped_when_sent:
             lines.append("stamps: sending times, so each turn takes the pose that follows it")
@@ -161,20 +173,20 @@ class _StreamClock:
     """Seconds of camera time. Log times may be a converter's, far faster or slower than that."""
 
     def __init__(self) -> None:
-        self._now_s = 0.0
+        self.now_s = 0.0
         self._cameras: dict[str, tuple[int, float]] = {}
 
     def advance(self, camera: str, stamp_ns: int) -> float:
-        last_ns, time_s = self._cameras.get(camera, (stamp_ns, self._now_s))
+        last_ns, time_s = self._cameras.get(camera, (stamp_ns, self.now_s))
         time_s += min(abs(stamp_ns - last_ns) / NS_PER_S, 0.5)
         self._cameras[camera] = stamp_ns, time_s
-        self._now_s = max(self._now_s, time_s)
-        return self._now_s
+        self.now_s = max(self.now_s, time_s)
+        return self.now_s
 
     def skip(self, seconds: float) -> float:
-        self._now_s += seconds
+        self.now_s += seconds
         self._cameras.clear()
-        return self._now_s
+        return self.now_s
 
 
 def _flush(assembler: Assembler, clock: _StreamClock) -> list[Frame]:

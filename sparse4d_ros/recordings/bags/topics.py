@@ -23,6 +23,9 @@ class Kind(Enum):
     TRANSFORMS = auto()
     POSE = auto()
     URDF = auto()
+    CLOUD = auto()
+    RADAR = auto()
+    OBJECTS = auto()
 
 
 _TYPES = {
@@ -34,6 +37,9 @@ _TYPES = {
     "foxglove/FrameTransforms",
     Kind.POSE: "nav_msgs/Odometry geometry_msgs/PoseWithCovarianceStamped "
     "geometry_msgs/PoseStamped foxglove/PoseInFrame",
+    Kind.CLOUD: "sensor_msgs/PointCloud2",
+    Kind.RADAR: "radar_msgs/RadarScan radar_msgs/RadarTracks",
+    Kind.OBJECTS: "vision_msgs/Detection3DArray",
 }
 _KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 

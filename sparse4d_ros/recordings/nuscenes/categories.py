@@ -19,7 +19,7 @@ DETECTION_NAMES = {
     "movable_object.trafficcone": "traffic_cone",
 }
 DETECTION_CLASSES = tuple(dict.fromkeys(DETECTION_NAMES.values()))
-UNTRACKED_CLASSES = ("barrier", "traffic_cone", "construction_vehicle")
+UNTRACKED_CLASSES = ("barrier", "traffic_cone", "construction_vehicle", "unknown")
 
 MOVING_SPEED_M_S = 0.2
 _STILL_AND_MOVING = {

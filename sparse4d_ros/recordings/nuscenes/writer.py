@@ -20,9 +20,11 @@ from sparse4d_ros.geometry.annotations import LabelledFrame
 from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.frames import CameraImage, Frame
 from sparse4d_ros.geometry.poses import Floats, Pose, invert, transform_points
+from sparse4d_ros.geometry.scans import Scan
 from sparse4d_ros.recordings.nuscenes.categories import DETECTION_NAMES, attribute_of
 from sparse4d_ros.recordings.nuscenes.conventions import box_columns, pose_fields
 from sparse4d_ros.recordings.nuscenes.dataroot import LIDAR
+from sparse4d_ros.recordings.nuscenes.radar_files import radar_file
 from sparse4d_ros.sensors.jpeg import as_jpeg
 from sparse4d_ros.sensors.poses.model_frame import MODEL_HEIGHT_M
 
@@ -113,13 +115,13 @@ class _Scene:
         frame = given.frame if isinstance(given, LabelledFrame) else given
         for image in frame.images:
             self._add_image(image, frame)
+        scans = frame.scans if isinstance(given, LabelledFrame) else ()  # as they were generated
+        for scan in scans:
+            self._add_scan(scan, frame)
         if frame.token is None:
             return
         sample = self._new("sample", "", timestamp=frame.stamp_ns // 1000)
         sample["scene_token"] = _token("scene", self._name)
-        poses = _ego_poses(frame, frame.fixed_from_base, frame.base_from_model)
-        cloud = self._add_data(LIDAR, frame.stamp_ns, *poses)
-        self._assign_data(sample)
         points = clouds.get(frame.stamp_ns)
         if isinstance(given, LabelledFrame):
             self._add_annotations(given, sample)
@@ -127,7 +129,11 @@ class _Scene:
                 points = transform_points(invert(frame.base_from_model), given.points)
                 points = np.pad(points, ((0, 0), (0, 2)))
         # The devkit places each sample by its lidar, so each has a cloud, if only an empty one.
-        _write(cloud, b"" if points is None else points.astype(np.float32).tobytes())
+        if not any(scan.name == LIDAR for scan in scans):
+            poses = _ego_poses(frame, frame.fixed_from_base, frame.base_from_model)
+            cloud = self._add_data(LIDAR, frame.stamp_ns, *poses)
+            _write(cloud, b"" if points is None else points.astype(np.float32).tobytes())
+        self._assign_data(sample)
 
     def finish(self, description: str) -> dict[str, list[Row]]:
         samples = self._rows["sample"]
@@ -155,6 +161,11 @@ class _Scene:
         path = self._add_data(image.name, image.stamp_ns, *poses, image.intrinsics, is_keyframe)
         _write(path, as_jpeg(image.picture).data)
 
+    def _add_scan(self, scan: Scan, frame: Frame) -> None:
+        poses = _ego_poses(frame, scan.fixed_from_base, scan.base_from_sensor)
+        path = self._add_data(scan.name, scan.stamp_ns, *poses, is_keyframe=bool(frame.token))
+        _write(path, scan.records.tobytes() if scan.name == LIDAR else radar_file(scan.records))
+
     def _add_data(
         self,
         channel: str,
@@ -178,7 +189,7 @@ class _Scene:
             height=camera.height if camera else 0,
             width=camera.width if camera else 0,
         )
-        suffix = "jpg" if camera else "pcd.bin"
+        suffix = "jpg" if camera else "pcd.bin" if channel == LIDAR else "pcd"
         data["filename"] = f"{folder}/{data['timestamp']}__{data['token'][:12]}.{suffix}"
         self._unassigned.append(data)
         return self._root / str(data["filename"])
@@ -188,7 +199,8 @@ class _Scene:
             self._unassigned.pop()["sample_token"] = sample["token"]
 
     def _calibration(self, channel: str, ego_from_sensor: Pose, camera: Intrinsics | None) -> str:
-        sensor = self._share("sensor", channel=channel, modality="camera" if camera else "lidar")
+        modality = "camera" if camera else "lidar" if channel == LIDAR else "radar"
+        sensor = self._share("sensor", channel=channel, modality=modality)
         matrix = camera.matrix.tolist() if camera else []
         fields: Row = {"sensor_token": sensor, **pose_fields(ego_from_sensor)}
         key = repr((fields, matrix))

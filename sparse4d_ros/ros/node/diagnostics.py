@@ -1,4 +1,4 @@
-"""/diagnostics: one status for each camera, one for TF and one for the model."""
+"""/diagnostics: one status for each sensor, one for TF and one for the model."""
 
 import logging
 import time
@@ -8,6 +8,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from sparse4d_ros.geometry.scans import SensorReport
 from sparse4d_ros.ros.node.inputs import FrameFilter
 from sparse4d_ros.ros.node.model_health import SHOWN_FOR_S, ModelHealth
 from sparse4d_ros.ros.node.subscriptions import MatchingSubscriber
@@ -42,6 +43,8 @@ class Diagnostics:
             statuses.append(self._camera(name, report, frames.cameras[name], health.left_out(name)))
             if no_frames and report.detail:  # the graph may have shown a better reason
                 no_frames = no_frames.replace(report.detail, statuses[-1].message)
+        reports = health.sensors()
+        statuses += [self._scanner(n, reports.get(n), one) for n, one in frames.scanners.items()]
         statuses += [self._tf(assembler, health, now), self._model(health, no_frames)]
         array = DiagnosticArray(status=statuses)
         array.header.stamp = self._node.get_clock().now().to_msg()
@@ -74,6 +77,21 @@ class Diagnostics:
             "lost on the way": lost,
         }
         return self._status(f"camera {name}", level, message, figures)
+
+    def _scanner(
+        self, name: str, report: SensorReport | None, source: MatchingSubscriber
+    ) -> DiagnosticStatus:
+        """A lidar, a radar or another detector. The cameras go on without it, so it only warns."""
+        weight, share, problem = report or SensorReport(0.0, 0.0, "no frame has been made yet")
+        figures = {
+            "topic": source.topic,
+            "rate (Hz)": source.rate_hz,
+            "silent for (s)": source.silence_s,
+            "weight": weight,
+            "share of updates": share,
+        }
+        message = f"{name}: {source.problem or problem}" if problem else "OK"
+        return self._status(f"sensor {name}", WARN if problem else OK, message, figures)
 
     def _is_rising(self, topic: str, lost: int) -> bool:
         if lost > self._losses.get(topic, (0, 0.0))[0]:

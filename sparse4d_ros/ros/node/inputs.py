@@ -17,6 +17,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from sparse4d_ros.errors import InputError, unknown_name
+from sparse4d_ros.ros.node.scan_topics import scan_types
 from sparse4d_ros.ros.node.settings import NodeParameters
 from sparse4d_ros.ros.node.subscriptions import LATCHED, VOLATILE, MatchingSubscriber
 from sparse4d_ros.ros.node.tf_poses import Tf2Poses
@@ -48,6 +49,10 @@ def check_topics(rig: Rig) -> None:
         if not camera.topic:
             raise InputError(f"the rig gives no topic for camera {name}")
         topics += [camera.topic, camera.camera_info_topic]
+    for name, (_, sensor) in rig.range_sensors.items():
+        if not sensor.topic:
+            raise InputError(f"the rig gives no topic for {name}")
+        topics.append(sensor.topic)
     for topic in filter(None, topics):
         try:
             validate_topic_name(topic)
@@ -89,6 +94,11 @@ class FrameFilter(SimpleFilter):
             if topic := camera.camera_info_topic:
                 add_info = partial(self.assembler.add_camera_info, name)
                 self._follow(topic, [CameraInfo], 1, add_info, (VOLATILE, LATCHED))
+        add_scan = self.assembler.scans.add
+        self.scanners = {
+            name: self._follow(sensor.topic, scan_types(kind), IMAGE_DEPTH, partial(add_scan, name))
+            for name, (kind, sensor) in rig.range_sensors.items()
+        }
         self.cameras = {
             name: self._follow(
                 camera.topic,

@@ -10,6 +10,7 @@ import numpy as np
 from sparse4d_ros.errors import InputError
 from sparse4d_ros.geometry.frames import seconds_between
 from sparse4d_ros.geometry.results import Result
+from sparse4d_ros.geometry.scans import SensorReport
 from sparse4d_ros.perception.perception import Perception, TooFewCameras
 from sparse4d_ros.ros.node.newest import Newest
 
@@ -75,6 +76,11 @@ class ModelHealth:
         until_s, reason = self._left_out.get(camera, (0.0, ""))
         return reason if time.monotonic() < until_s else None
 
+    def sensors(self) -> dict[str, SensorReport]:
+        """As of the last result."""
+        with self._lock:
+            return self._results[-1].sensors if self._results else {}
+
     def figures(self) -> dict[str, Any]:
         with self._lock:
             results, timings, counts = list(self._results), list(self._timings), self._counts.copy()
@@ -112,7 +118,7 @@ def _track_figures(results: list[Result]) -> dict[str, Any]:
         "tracks": len(scores),
         "mean score": scores.mean() if len(scores) else 0.0,
         "largest prediction error (m)": largest_prediction_error(results[0], results[-1]),
-    }
+    } | {f"share of updates, {name}": one.share for name, one in results[-1].sensors.items()}
 
 
 def largest_prediction_error(before: Result, after: Result) -> float:

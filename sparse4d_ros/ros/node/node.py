@@ -54,6 +54,8 @@ class PerceptionNode:
         if values.rig_from_player:
             rig = usable_rig(values, wait_for_rig(node))
         self._perception.warm_up(len(rig.cameras))
+        if rig.range_sensors:
+            _ = self._perception.fusion  # compiled now, not at the first frame
 
         self._resets_asked = self._resets_done = 0
         self._jobs = Newest[PendingFrame]()

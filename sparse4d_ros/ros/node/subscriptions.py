@@ -91,6 +91,10 @@ class MatchingSubscriber(SimpleFilter):
         return (len(arrivals_s) - 0.5) / (time.monotonic() - arrivals_s[0]) if arrivals_s else 0.0
 
     @property
+    def silence_s(self) -> float:
+        return time.monotonic() - self._arrivals_s[-1] if self._arrivals_s else float("inf")
+
+    @property
     def problem(self) -> str | None:
         """Why no message can come, if the graph shows a reason."""
         if not self._offers:

@@ -1,4 +1,6 @@
-"""Frames back into messages: images, CameraInfo and TF, as a well-behaved vehicle sends them."""
+"""Frames back into messages: images, scans, CameraInfo and TF, as a good vehicle sends them."""
+
+from dataclasses import replace
 
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -7,15 +9,26 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from sparse4d_ros.geometry.frames import COMPRESSED, CameraImage, Frame, Picture
+from sparse4d_ros.geometry.scans import Scan
+from sparse4d_ros.messages.clouds import CLOUD, cloud_message
+from sparse4d_ros.messages.objects import OBJECTS, objects_message
 from sparse4d_ros.messages.reading import Transform
-from sparse4d_ros.messages.standard_topics import BASE, MODEL, ego_links, image_topic, mount_links
+from sparse4d_ros.messages.standard_topics import (
+    BASE,
+    MODEL,
+    ego_links,
+    image_topic,
+    mount_links,
+    scan_frame,
+    valid_name,
+)
 from sparse4d_ros.ros.messages import make
 from sparse4d_ros.ros.playback import LATCHED
 from sparse4d_ros.sensors.poses.model_frame import ground_under
-from sparse4d_ros.sensors.rig import Camera, Rig
+from sparse4d_ros.sensors.rig import Camera, RangeSensor, Rig
 
 
-def rig_of(frame: Frame) -> Rig:
+def rig_of(frame: Frame, recorded: Rig | None = None) -> Rig:
     """Topics and frames for publishing frames like this one. nuScenes gets the rig `nuscenes`."""
     images = {image.name: image for image in frame.images}
     cameras = {
@@ -25,7 +38,14 @@ def rig_of(frame: Frame) -> Rig:
         for name in (*images, *frame.missing)
     }
     ground_z = ground_under(frame.base_from_model)
-    return Rig(cameras, BASE, model_frame=MODEL, ground_z=ground_z, allow_repeated_pictures=True)
+    rig = Rig(cameras, BASE, model_frame=MODEL, ground_z=ground_z, allow_repeated_pictures=True)
+    if recorded is None:
+        return rig
+    lidars, radars, objects = (
+        {name: RangeSensor(valid_name(name)) for name in named}
+        for named in (recorded.lidars, recorded.radars, recorded.objects)
+    )
+    return replace(rig, lidars=lidars, radars=radars, objects=objects, body=recorded.body)
 
 
 class FramePublisher:
@@ -37,6 +57,12 @@ class FramePublisher:
             name: node.create_publisher(CameraInfo, topic, 10)
             for name, camera in rig.cameras.items()
             if (topic := camera.camera_info_topic)
+        }
+        self._scans = {
+            name: node.create_publisher(
+                make.types(OBJECTS if kind == "objects" else CLOUD), one.topic, 10
+            )
+            for name, (kind, one) in rig.range_sensors.items()
         }
         self._image_qos = image_qos
         self._images: dict[str, Publisher] = {}
@@ -57,16 +83,28 @@ class FramePublisher:
     @property
     def is_heard(self) -> bool:
         publishers = self._static, self._tf, *self._infos.values(), *self._images.values()
-        return all(publisher.get_subscription_count() for publisher in publishers)
+        return all(
+            publisher.get_subscription_count() for publisher in (*publishers, *self._scans.values())
+        )
 
     def publish(self, frame: Frame) -> None:
         self.advertise(frame)
         self.publish_poses(frame)
+        for scan in frame.scans:
+            self.publish_scan(scan)
         for image in sorted(frame.images, key=lambda image: image.stamp_ns):
             self.publish_image(image)
 
     def publish_poses(self, frame: Frame) -> None:
         self._tf.publish(make.tf_message(ego_links(frame)))
+
+    def publish_scan(self, scan: Scan) -> None:
+        header = make.header(scan.stamp_ns, scan_frame(scan))
+        if scan.kind == "objects":
+            message = objects_message(make, scan.records, scan.base_from_sensor, header)
+        else:
+            message = cloud_message(make, scan.records, header)
+        self._scans[scan.name].publish(message)
 
     def publish_image(self, image: CameraImage) -> None:
         header = make.header(image.stamp_ns, image.name)

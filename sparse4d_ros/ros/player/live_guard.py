@@ -25,6 +25,7 @@ class LiveGuard:
         self._vehicle_frames = {"base_link", "base_footprint", "odom"}
         for rig in rigs:
             inputs = [rig.odometry_topic, *(camera.topic for camera in rig.cameras.values())]
+            inputs += [sensor.topic for _, sensor in rig.range_sensors.values()]
             self._topics.update(map(node.resolve_topic_name, filter(None, inputs)))
             self._vehicle_frames.add(rig.base_frame)
         self._tf = node.create_subscription(TFMessage, "/tf", self._on_tf, qos_profile_sensor_data)

@@ -42,6 +42,8 @@ class OtherTopics:
         taken = {
             (name or "").lstrip("/") for c in cameras for name in (c.topic, c.camera_info_topic)
         }
+        scanners = *bag.rig.range_sensors.values(), *rig.range_sensors.values()
+        taken |= {sensor.topic.lstrip("/") for _, sensor in scanners}
         others = [
             topic
             for topic, count in bag.storage.counts.items()

@@ -68,7 +68,7 @@ class Player:
         frames = iter(lap)
         if (first := next(frames, None)) is None:
             raise InputError(f"{values.recording} holds no usable frame")
-        rig = rig_of(first)
+        rig = rig_of(first, getattr(lap, "rig", None))
         others = OtherTopics(self._node, lap, rig) if isinstance(lap, BagRecording) else None
         if not values.allow_live:
             rigs = rig, load_rig(values.rig or "nuscenes")
