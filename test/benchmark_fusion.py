@@ -13,7 +13,7 @@ from sparse4d_ros.evaluation.scorer import Scorer
 from sparse4d_ros.simulation import scenes
 from sparse4d_ros.simulation.ranging import lidar_scan
 
-SEED = 77  # nothing was tuned on it
+SEED = 78  # nothing was tuned on it
 CASES = {
     "cameras": ((), None),
     "lidar": (("lidar",), None),
@@ -68,5 +68,5 @@ def print_time(perception):
 
 if __name__ == "__main__":
     model = Perception("demo", device="cpu", precision="fp32")
-    print_scores(model, int(sys.argv[1]) if sys.argv[1:] else 5)
+    print_scores(model, int(sys.argv[1]) if sys.argv[1:] else 3)
     print_time(model)

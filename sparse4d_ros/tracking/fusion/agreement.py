@@ -14,6 +14,7 @@ TYPICAL_RANGE_M = 20.0
 LIKELY_M = np.array([0.3, 0.3, 0.3, 0.5])
 LEAST_SCATTER_M = 0.1
 FAR_OFF = 3.5  # standard deviations
+TOLERATED_OFFSET = 0.6  # as a share of the scatter
 TOLERATED_MISSES = 0.5  # as a share of the boxes
 FEW_BOXES = 2.0  # count as agreeing, so that one odd box condemns nobody
 
@@ -55,5 +56,6 @@ class Agreement:
     @property
     def weight(self) -> float:
         scatter_m = max(self._scatter_m / max(self._boxes, 1), LEAST_SCATTER_M)
-        doubt = (self.offset_m / scatter_m) ** 2 * self._boxes / (self._boxes + FEW_BOXES)
+        doubt = (self.offset_m / (TOLERATED_OFFSET * scatter_m)) ** 2
+        doubt *= self._boxes / (self._boxes + FEW_BOXES)
         return float(np.exp(-doubt - (self.missed_share / TOLERATED_MISSES) ** 4))
