@@ -70,6 +70,7 @@ def test_radar_sharpens_places_and_velocities(score, alone):
     assert fused["position_error"] < 0.85 * alone["position_error"]
     assert fused["velocity_error"] < 0.85 * alone["velocity_error"]
     assert all("unknown" not in result.tracks.names for result in results)
+    assert not any(report.problem for result in results for report in result.sensors.values())
 
 
 def test_another_detectors_boxes_sharpen_the_tracks(score, alone):

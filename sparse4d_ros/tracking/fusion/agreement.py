@@ -12,7 +12,6 @@ MEMORY_S = 2.0
 TYPICAL_RANGE_M = 20.0
 # A shift and a turn, at that range, and a scale, which is the cameras' fault.
 LIKELY_M = np.array([0.3, 0.3, 0.3, 0.5])
-LEAST_SCATTER_M = 0.1
 FAR_OFF = 3.5  # standard deviations
 TOLERATED_OFFSET = 0.6  # as a share of the scatter
 TOLERATED_MISSES = 0.5  # as a share of the boxes
@@ -20,7 +19,8 @@ FEW_BOXES = 2.0  # count as agreeing, so that one odd box condemns nobody
 
 
 class Agreement:
-    def __init__(self) -> None:
+    def __init__(self, least_scatter_m: float) -> None:
+        self._least_scatter_m = least_scatter_m
         self._normal, self._pull = np.zeros((4, 4)), np.zeros(4)
         self._boxes = self._misses = self._scatter_m = 0.0
         self._looks, self._stamp_ns = 0, 0
@@ -55,7 +55,9 @@ class Agreement:
 
     @property
     def weight(self) -> float:
-        scatter_m = max(self._scatter_m / max(self._boxes, 1), LEAST_SCATTER_M)
+        boxes = max(self._boxes, 1)  # if they are few, the shift takes up their scatter
+        least_m = self._least_scatter_m * (1 + 2 * FEW_BOXES / boxes)
+        scatter_m = max(self._scatter_m / boxes, least_m)
         doubt = (self.offset_m / (TOLERATED_OFFSET * scatter_m)) ** 2
         doubt *= self._boxes / (self._boxes + FEW_BOXES)
         return float(np.exp(-doubt - (self.missed_share / TOLERATED_MISSES) ** 4))

@@ -41,7 +41,7 @@ def fit_boxes(
 
     The vehicles that `may_turn` are also tried at other headings.
     """
-    turning = np.zeros(len(boxes)) if may_turn is None else may_turn
+    turning = np.zeros(len(boxes)) if may_turn is None else may_turn.astype(float)
     states = np.column_stack([boxes.centers[:, :2], boxes.yaws, boxes.velocities[:, :2], turning])
     return Fits(*_fit_boxes(states, boxes.sizes, spreads_m, pillars.rows, pillars.sensor))
 

@@ -31,6 +31,8 @@ class Readings(NamedTuple):
 
 
 class Radar(Sensor):
+    least_scatter_m = 0.45  # it is compared only in range, which the cameras judge worst
+
     def read(self, scan: Scan, expected: Expected) -> Readings:
         frame, tracks = expected.frame, expected.tracks
         base_from_radar = invert(frame.fixed_from_base) @ scan.fixed_from_sensor

@@ -77,8 +77,10 @@ def nameless(
 class Sensor:
     """Its weight is brought up to date by each scan that it is shown."""
 
+    least_scatter_m = 0.1
+
     def __init__(self) -> None:
-        self.agreement = Agreement()
+        self.agreement = Agreement(self.least_scatter_m)
 
     @property
     def weight(self) -> float:
