@@ -1,4 +1,4 @@
-"""The demo model's mAP on other rigs, and the time that a view takes: RIG_FILE... or `random`."""
+"""A model's mAP on other rigs, and the time that a view takes: MODEL RIG..., or MODEL random."""
 
 import sys
 import time
@@ -32,8 +32,8 @@ def measure(perception, name, rig, scenes):
 
 
 if __name__ == "__main__":
-    perception = Perception("demo")
-    for name in sys.argv[1:]:
+    perception = Perception(sys.argv[1])
+    for name in sys.argv[2:]:
         if name != "random":
             measure(perception, name, mount_rig(name), range(3))
         for index in range(10 if name == "random" else 0):
