@@ -10,6 +10,7 @@ from spoiling import (
     decoded,
     errors_deg,
     generated,
+    half_size_rig,
     miscalibrated,
     to_and_fro,
     verdicts_on,
@@ -21,6 +22,7 @@ from sparse4d_ros.geometry.cameras import Intrinsics
 from sparse4d_ros.geometry.lenses import project_rays, rays_of
 from sparse4d_ros.geometry.poses import make_pose
 from sparse4d_ros.messages.results import UNRELIABLE, status_of
+from sparse4d_ros.simulation.scenes import generate_scene
 
 FRONT = "CAM_FRONT"
 
@@ -148,3 +150,9 @@ def test_two_real_frames_are_too_short_to_tell_however_often_they_are_played(nus
     boston = to_and_fro(decoded(open_recording(nuscenes / "boston")), 5)
     last = verdicts_on(misstated(boston, camera=FRONT, degrees=(2, 0, 0)))[-1]
     assert not (last.correction.is_measured or last.correction.describe() or last.faults)
+
+
+def test_a_large_vehicle_alongside_is_not_taken_for_a_yaw():
+    scene = generate_scene(8128, 34, keyframes=range(20), rig=half_size_rig())
+    verdicts = verdicts_on(decoded(labelled.frame for labelled in scene))
+    assert [verdict.correction.turns for verdict in verdicts] == [{}] * 20

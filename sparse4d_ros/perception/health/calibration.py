@@ -20,6 +20,8 @@ MIN_LOOKS, MIN_YAW_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 12, 4, 20
 # Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
 # if its pitch makes it the odd one out.
 SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
+# A large vehicle alongside can pass for a yaw of the camera, but not for long.
+STEADY_LOOKS, STEADY_SHARE = 11, 0.3
 SIGNIFICANT = 5  # standard deviations
 # Yaw is measured less well, and matters less.
 AXIS_WEIGHTS, SMALLEST_YAW_RAD = (1, 1, 0.7), 1.2 * DEGREE
@@ -43,6 +45,7 @@ class SelfCalibration:
         self._road_z = float(frame.base_from_model[2, 3]) - MODEL_HEIGHT_M
         self._estimator = TurnEstimator(len(self._names))
         self._turns = np.zeros((len(self._names) + 1, 3))  # as applied, in an Estimate's form
+        self._estimates: deque[Floats] = deque(maxlen=STEADY_LOOKS)
         self._rises_m = {way: deque[float](maxlen=KEPT_HEIGHTS) for way in (1, -1)}
         self._ground_m = self._found_m = 0.0
         self._places: deque[Floats] = deque(maxlen=KEPT_LOOKS)
@@ -87,6 +90,7 @@ class SelfCalibration:
         self._places.append(place)
         self._looks += 1
         estimate = self._estimator.update(self._links(changes), self._turns)
+        self._estimates.append(estimate.turns)
         self._measure_road(changes, estimate.turns)
         if self._looks < MIN_LOOKS:
             return
@@ -152,6 +156,10 @@ class SelfCalibration:
             pitches = np.abs((turns[:-1] * rights).sum(1))
             is_large[:-1] |= pitches > max(ODD_RATIO * np.sort(sizes[:-1])[-2], SMALLEST_RAD)
         is_large &= np.linalg.norm(turns / estimate.deviations, axis=1) > SIGNIFICANT
+        drifts = np.linalg.norm(np.array(self._estimates) - estimate.turns, axis=2).max(axis=0)
+        is_steady = drifts < STEADY_SHARE * np.linalg.norm(estimate.turns, axis=1)
+        is_tilt = np.hypot(*estimate.turns[:, :2].T) > np.abs(estimate.turns[:, 2])
+        is_large &= is_tilt | is_steady & (self._looks >= STEADY_LOOKS)
         is_worth = np.where(applied.any(1), sizes > SMALLEST_RAD / 2, is_large)
         return np.asarray(turns * is_worth[:, None])
 
