@@ -11,8 +11,10 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.simulation.scenes import generate_scene
 
+V1 = small_spec("sparse4dv1_r101", blocks=(1, 1, 1, 1))
 SPECS = {
-    "v1": small_spec("sparse4dv1_r101", blocks=(1, 1, 1, 1)),
+    # Every instance is a box: untrained, their scores tie, and rounding would pick the best ones.
+    "v1": replace(V1, classes=("car",), decoder=replace(V1.decoder, outputs=V1.decoder.instances)),
     "v2": small_spec("sparse4dv2_r50", blocks=(1, 1, 1, 1)),
     "timm": small_spec("sparse4dv3_eva02", name="test_vit", pretrained=None),
     "future": small_spec("demo", future_frames=2),
