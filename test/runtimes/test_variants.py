@@ -11,10 +11,8 @@ from sparse4d_ros.errors import InputError
 from sparse4d_ros.inference.future import look_ahead
 from sparse4d_ros.simulation.scenes import generate_scene
 
-V1 = small_spec("sparse4dv1_r101", blocks=(1, 1, 1, 1))
 SPECS = {
-    # Every instance is a box: untrained, their scores tie, and rounding would pick the best ones.
-    "v1": replace(V1, classes=("car",), decoder=replace(V1.decoder, outputs=V1.decoder.instances)),
+    "v1": small_spec("sparse4dv1_r101", blocks=(1, 1, 1, 1)),
     "v2": small_spec("sparse4dv2_r50", blocks=(1, 1, 1, 1)),
     "timm": small_spec("sparse4dv3_eva02", name="test_vit", pretrained=None),
     "future": small_spec("demo", future_frames=2),
@@ -46,6 +44,10 @@ def distances(found, wanted):
 
 @pytest.mark.parametrize("kind", SPECS)
 def test_the_tuned_path_agrees_with_the_plain_operations_that_cuda_runs(kind, frames, tmp_path):
+    if kind == "v1":  # its untrained scores tie, so let every instance out, not just the best
+        decoder = replace(SPECS[kind].decoder, outputs=SPECS[kind].decoder.instances)
+        spec = replace(SPECS[kind], classes=("car",), decoder=decoder)
+        save_untrained(spec, tmp_path / "v1.safetensors")
     wanted = centres(load(kind, tmp_path, precision="fp32"), frames)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sparse4d_ros.runtimes.cpu.tuning.tune_for_cpu", lambda *_: None)
