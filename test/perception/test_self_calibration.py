@@ -152,7 +152,12 @@ def test_two_real_frames_are_too_short_to_tell_however_often_they_are_played(nus
     assert not (last.correction.is_measured or last.correction.describe() or last.faults)
 
 
-def test_a_large_vehicle_alongside_is_not_taken_for_a_yaw():
-    scene = generate_scene(8128, 34, keyframes=range(20), rig=half_size_rig())
+@pytest.mark.parametrize(
+    ("seed", "index"),
+    [(8128, 34), (6174, 45), (6174, 16), (6174, 24)],
+    ids=["like a yaw", "like a pitch", "like a swap", "like glare"],
+)
+def test_heavy_traffic_raises_nothing(seed, index):
+    scene = generate_scene(seed, index, keyframes=range(18), rig=half_size_rig())
     verdicts = verdicts_on(decoded(labelled.frame for labelled in scene))
-    assert [verdict.correction.turns for verdict in verdicts] == [{}] * 20
+    assert [(v.left_out, v.faults, v.correction.turns) for v in verdicts] == [({}, (), {})] * 18

@@ -18,7 +18,7 @@ from sparse4d_ros.sensors.poses.model_frame import MODEL_HEIGHT_M
 
 MIN_LOOKS, MIN_YAW_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 12, 4, 20
 # Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
-# if its pitch makes it the odd one out.
+# if it looks along the road, where its own motion shows its pitch, and is the odd one out.
 SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
 # A large vehicle alongside can pass for a yaw of the camera, but not for long.
 STEADY_LOOKS, STEADY_SHARE = 11, 0.3
@@ -152,8 +152,9 @@ class SelfCalibration:
         sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
         is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
         if len(self._names) > 2:
-            rights = np.array([self._mounts.get(name, np.eye(4))[:3, 0] for name in self._names])
-            pitches = np.abs((turns[:-1] * rights).sum(1))
+            mounts = np.array([self._mounts.get(name, np.eye(4)) for name in self._names])
+            pitches = np.abs((turns[:-1] * mounts[:, :3, 0]).sum(1))
+            pitches *= np.abs(mounts[:, 0, 2]) > ALONG_COSINE
             is_large[:-1] |= pitches > max(ODD_RATIO * np.sort(sizes[:-1])[-2], SMALLEST_RAD)
         is_large &= np.linalg.norm(turns / estimate.deviations, axis=1) > SIGNIFICANT
         drifts = np.linalg.norm(np.array(self._estimates) - estimate.turns, axis=2).max(axis=0)

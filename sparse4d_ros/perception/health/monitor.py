@@ -146,11 +146,9 @@ class HealthMonitor:
         for name, change in changes.items():
             alarm = self._cameras[name].turned
             if change in turned:
-                # Alone, a slight disagreement may be the pose's noise, or traffic in a bend.
-                flow = change.flow
-                is_stark = flow.astray > flow.passing and abs(flow.turned_deg) > REVERSED_DEG
-                is_plain = len(turned) > 1 or is_stark
-                is_clear = _face_both_ways(turned) or (is_plain and not _could_be_traffic(change))
+                # Traffic can fill any one view, and a swap turns two.
+                is_pair = len(turned) > 1 and not _could_be_traffic(change)
+                is_clear = is_pair or _face_both_ways(turned)
                 alarm.suspect(_turned_reason(name, changes), LIKELY if is_clear else DOUBTFUL)
             elif change.flow.is_driving and change.flow.passing > 5 + change.flow.astray / 4:
                 alarm.acquit()

@@ -12,7 +12,7 @@ from sparse4d_ros.geometry.poses import Floats, Pose, invert, turn_of
 from sparse4d_ros.perception.health.looks import Look
 
 DARK, DAYLIT, WHITE = 45, 70, 240
-DAZZLED_SHARE = 0.6  # of the horizon
+DAZZLED_SHARE = 0.6  # of the horizon, and of the picture: a white lorry can fill the first
 HIDDEN_SHARES = (
     0.45,
     0.25,
@@ -39,9 +39,9 @@ class Exposure:
         is_noise = contrast < CLEAR_CONTRAST / 2 and detail > NOISE_SHARPNESS * contrast
         self.is_blank = is_noise or contrast < FAINTEST_CONTRAST
         self._is_blurred = contrast > CLEAR_CONTRAST and detail < BLURRED_SHARPNESS * contrast
-        self._white_share = (look.brightness[band][seen[band]] > WHITE).sum() / max(
-            seen[band].sum(), 1
-        )
+        is_white = look.brightness > WHITE
+        on_horizon = is_white[band][seen[band]].sum() / max(seen[band].sum(), 1)
+        self._white_share = min(on_horizon, is_white[seen].mean())
 
     def fault(self, is_no_wall: bool) -> str | None:
         """A blank grey picture may be a wall close by, unless the caller knows better."""
