@@ -14,7 +14,7 @@ from sparse4d_ros.perception.health.monitor import HealthMonitor
 from sparse4d_ros.sensors.images import decode
 from sparse4d_ros.simulation.scenes import generate_scene
 
-SEED = 1729
+SEED = 9973
 # Scenes last 20 s. After the first few, which are timed, pictures have half the size.
 SCENES, FULL_SIZE_SCENES, SCENES_AT_12_HZ = 90, 8, 3
 SCORED_SCENES, SETTLING_FRAMES = 2, 20

@@ -20,6 +20,7 @@ MIN_LOOKS, MIN_YAW_LOOKS, SETTLING_LOOKS, KEPT_HEIGHTS = 6, 12, 4, 20
 # Real lenses leave neighbours up to a degree apart. Under PLAIN_RAD, a camera is corrected only
 # if it looks along the road, where its own motion shows its pitch, and is the odd one out.
 SMALLEST_RAD, PLAIN_RAD, ODD_RATIO = 0.3 * DEGREE, 1.5 * DEGREE, 3
+PLAIN_PX = 7.5
 # A large vehicle alongside can pass for a yaw of the camera, but not for long.
 STEADY_LOOKS, STEADY_SHARE = 11, 0.3
 SIGNIFICANT = 5  # standard deviations
@@ -45,6 +46,8 @@ class SelfCalibration:
         self._road_z = float(frame.base_from_model[2, 3]) - MODEL_HEIGHT_M
         self._estimator = TurnEstimator(len(self._names))
         self._turns = np.zeros((len(self._names) + 1, 3))  # as applied, in an Estimate's form
+        focals_px = {image.name: image.intrinsics.fx for image in frame.images}
+        self._focals_px = np.array([*(focals_px.get(n, math.inf) for n in self._names), math.inf])
         self._estimates: deque[Floats] = deque(maxlen=STEADY_LOOKS)
         self._rises_m = {way: deque[float](maxlen=KEPT_HEIGHTS) for way in (1, -1)}
         self._ground_m = self._found_m = 0.0
@@ -150,7 +153,8 @@ class SelfCalibration:
         yaw_floors = SMALLEST_YAW_RAD * np.where(applied[:, 2], 0.5, 1)
         turns[np.abs(turns[:, 2]) < yaw_floors * (1 if self._looks >= MIN_YAW_LOOKS else 3), 2] = 0
         sizes = np.linalg.norm(turns * AXIS_WEIGHTS, axis=1)
-        is_large = np.linalg.norm(turns, axis=1) > PLAIN_RAD
+        # Yaw and roll rest on narrow overlaps, so a coarse picture shows only large ones.
+        is_large = np.linalg.norm(turns, axis=1) > np.maximum(PLAIN_RAD, PLAIN_PX / self._focals_px)
         if len(self._names) > 2:
             mounts = np.array([self._mounts.get(name, np.eye(4)) for name in self._names])
             pitches = np.abs((turns[:-1] * mounts[:, :3, 0]).sum(1))
