@@ -17,7 +17,6 @@ Model = Annotated[
     str | None,
     Option(help="A model's name or file. Default: the checkpoint's own, else sparse4dv3_r50."),
 ]
-Checkpoint = Annotated[Path | None, Option(help="Weights. Default: the model's released ones.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Rig = Annotated[str | None, Option(help="A rig's name or file.")]
 Sweeps = Annotated[bool, Option("--sweeps", help="Every exposure, not only the keyframes.")]
